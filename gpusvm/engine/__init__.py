@@ -1,0 +1,1 @@
+"""Turns candidates, folds and class pairs into batches for a device."""

@@ -1,0 +1,212 @@
+"""Solves a chain of related problems, each from the solution of an earlier one."""
+
+from math import inf
+
+from .jobs import (
+    COLD,
+    CONVERGED,
+    FROM_ANCHOR,
+    FROM_GIVEN,
+    MAX_SHARED_ROWS,
+    NOT_FINITE,
+    OUT_OF_STEPS,
+    Chain,
+    Problem,
+    Programme,
+    SolveJob,
+    SolveSpace,
+)
+from .loops import copy, fill
+from .newton import hold_out, keep_as_base
+from .programme import make_feasible, resize, settle, survey, use_kernel
+from .solver import solve, solve_plainly, try_newton, P
+from .team import (
+    WIDTH,
+    append,
+    at,
+    claim,
+    fma,
+    gather,
+    inline,
+    item,
+    leader,
+    load,
+    magnitude,
+    positions,
+    routine,
+    spread,
+    stopped,
+    store,
+    sync,
+    team_sum,
+    where,
+)
+
+DOUBTFUL_SHARE = P("DS", 0.1); GROW = P("GROW", 1); SH = P("SH", 1); DT = P("DT", 2)
+
+
+@routine
+def _set_bounds(whole: Programme, chain: Chain, problem: Problem) -> None:
+    sync()
+    for t in range(0, whole.length, WIDTH):
+        weight = gather(problem.weights, load(whole.columns.index, t))
+        positive, inside = positions(t) < chain.n_positive, positions(t) < chain.n
+        store(whole.hi, t, where(positive, weight * problem.c_positive, 0.0))
+        store(whole.lo, t, where(positive, 0.0, where(inside, weight * -problem.c_negative, 0.0)))
+    sync()
+
+
+@inline
+def _forget_gradient(whole: Programme, chain: Chain) -> None:
+    fill(whole.settled, whole.length, 0.0)
+    copy(whole.gradient, chain.linear, whole.length)
+
+
+@routine
+def _grow(whole: Programme, chain: Chain, growth: float) -> None:
+    """Scale a solution up with C if most of its support vectors were at the bound."""
+    bounded = positions(0) * 0
+    for t in range(0, whole.length, WIDTH):
+        size, limit = magnitude(load(whole.beta, t)), load(whole.hi, t) - load(whole.lo, t)
+        bounded = bounded + where(size == 0.0, 0, where(size * growth > 0.999999 * limit, 1, -1))
+    if team_sum(bounded) > 0 and GROW == 1 or GROW == 2:
+        sync()
+        for t in range(0, whole.length, WIDTH):
+            linear = load(chain.linear, t)
+            store(whole.beta, t, load(whole.beta, t) * growth)
+            store(whole.settled, t, load(whole.settled, t) * growth)
+            store(whole.gradient, t, fma(load(whole.gradient, t) - linear, growth, linear))
+        sync()
+
+
+@routine
+def _in_doubt(whole: Programme, chain: Chain, intercept: float, tol: float) -> bool:
+    """Whether many held-out decisions are so near zero that the solver's path decides them."""
+    held, near = positions(0) * 0, positions(0) * 0
+    for t in range(0, whole.length, WIDTH):
+        out = (load(whole.lo, t) == load(whole.hi, t)) & (positions(t) < chain.n)
+        decision = load(chain.linear, t) - load(whole.gradient, t) + intercept
+        held = held + where(out, 1, 0)
+        near = near + where(out & (magnitude(decision) < DT * tol), 1, 0)
+    return team_sum(near) > DOUBTFUL_SHARE * team_sum(held)
+
+
+@routine
+def _report(whole: Programme, problem: Problem, gap: float, intercept: float, steps: int) -> None:
+    count, bounded, listed = 0, positions(0) * 0, whole.listed
+    sync()
+    for t in range(0, whole.length, WIDTH):
+        beta = load(whole.beta, t)
+        count = append(listed, count, t, beta != 0.0)
+        at_bound = (beta == load(whole.lo, t)) | (beta == load(whole.hi, t))
+        bounded = bounded + where(at_bound & (beta != 0.0), 1, 0)
+    sync()
+    for t in range(0, count, WIDTH):
+        index = where(positions(t) < count, load(listed, t), 0)
+        store(problem.support, t, gather(whole.columns.index, index))
+        store(problem.coef, t, gather(whole.beta, index))
+    n_bounded = team_sum(bounded)
+    if leader():
+        problem.n_support, problem.n_bounded, problem.steps = count, n_bounded, steps
+        problem.gap, problem.intercept = gap, intercept
+        problem.status = CONVERGED if gap < problem.tol else OUT_OF_STEPS if gap < inf else NOT_FINITE
+    sync()
+
+
+@inline
+def _reuse(problem: Problem, solved: Problem) -> bool:
+    """A solution that does not touch C is also the solution for any larger C."""
+    if solved.n_bounded > 0 or solved.status != CONVERGED:
+        return False
+    sync()
+    if leader():
+        problem.support, problem.coef, problem.n_support = solved.support, solved.coef, solved.n_support
+        problem.intercept, problem.gap = solved.intercept, solved.gap
+        problem.n_bounded, problem.steps, problem.status = 0, 0, CONVERGED
+    sync()
+    return True
+
+
+@routine
+def _share_tableau(space: SolveSpace, problem: Problem, steps: int) -> bool:
+    """Build the tableau of an all-rows solution, if its folds will repay that."""
+    whole = space.whole
+    _, intercept, n_free = survey(whole)
+    if n_free < 2 or whole.length > MAX_SHARED_ROWS or SH == 0:
+        return False
+    if SH * problem.n_folds * space.work < 0.4 * n_free * (whole.n + n_free):
+        return False
+    if try_newton(whole, space, intercept, 0.01 * problem.tol) < 0:
+        return False
+    gap, intercept, _ = survey(whole)
+    if not gap < problem.tol:
+        return False
+    keep_as_base(space.tableau, whole, intercept)
+    return True
+
+
+@routine
+def _solve_chain(job: SolveJob, chain: Chain, space: SolveSpace) -> None:
+    whole, stop = space.whole, job.queue.stop
+    length = resize(whole, chain.n)
+    copy(whole.columns.index, chain.rows, length)
+    kernel = anchor_kernel = -1
+    shared = False
+    for p in range(chain.n_problems):
+        problem = item(chain.problems, p)
+        if problem.smaller_c > 0 and _reuse(problem, item(chain.problems, p - problem.smaller_c)):
+            continue
+        if stopped(stop):
+            return
+        gradient_kernel, tol, steps = kernel, problem.tol, 0
+        if problem.kernel != kernel:
+            kernel = problem.kernel
+            use_kernel(whole, at(job.kernels, kernel))
+        _set_bounds(whole, chain, problem)
+        if leader():
+            space.work = 0.0
+
+        plain = problem.plain != 0
+        if not plain:
+            if problem.start == FROM_ANCHOR:
+                copy(whole.beta, space.anchor_beta, length)
+                copy(whole.settled, space.anchor_beta, length)
+                copy(whole.gradient, space.anchor_gradient, length)
+                gradient_kernel = anchor_kernel
+            elif problem.start == FROM_GIVEN:
+                copy(whole.beta, problem.given, length)
+            elif problem.start == COLD:
+                fill(whole.beta, length, 0.0)
+            if gradient_kernel != kernel or problem.start == COLD or problem.start == FROM_GIVEN:
+                _forget_gradient(whole, chain)
+            if problem.growth > 1.0:
+                _grow(whole, chain, problem.growth)
+            if shared and not problem.is_anchor:
+                steps = hold_out(space.tableau, whole, tol)
+            make_feasible(whole)
+            settle(whole)
+            steps += solve(space, tol, problem.max_steps, stop)
+            if problem.is_anchor:
+                shared = problem.n_folds > 0 and _share_tableau(space, problem, steps)
+                copy(space.anchor_beta, whole.beta, length)
+                copy(space.anchor_gradient, whole.gradient, length)
+                anchor_kernel = kernel
+            gap, intercept, _ = survey(whole)
+            # With a clearly negative gap the solution is a corner, which every path reaches.
+            plain = gap > -tol and _in_doubt(whole, chain, intercept, tol)
+        if plain:
+            fill(whole.beta, length, 0.0)
+            _forget_gradient(whole, chain)
+            steps = solve_plainly(space, tol, problem.max_steps, stop)
+            gap, intercept, _ = survey(whole)
+        _report(whole, problem, gap, intercept, steps)
+
+
+@routine
+def run_solve(job: SolveJob, team: int) -> None:
+    """Solve chains until none is left."""
+    while True:
+        task = claim(job.queue.next)
+        if task >= job.queue.n_tasks:
+            return
+        _solve_chain(job, item(job.chains, task), item(job.spaces, team))

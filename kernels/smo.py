@@ -1,0 +1,81 @@
+"""Sequential minimal optimisation with second-order selection (Fan, Chen and Lin, 2005)."""
+
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from .jobs import Programme, SolveSpace
+from .loops import arg_max
+from .programme import HAIR, kernel_row
+from .structs import Ptr
+from .team import (
+    WIDTH,
+    fma,
+    larger,
+    leader,
+    like,
+    load,
+    positions,
+    routine,
+    store,
+    sync,
+    team_max,
+    where,
+)
+
+TAU = 1e-12  # LIBSVM's curvature for a pair that has none
+f32 = np.float32
+
+
+@routine
+def smo(programme: Programme, space: SolveSpace, g: Ptr[Any], tol: float, budget: int) -> int:
+    """Take at most ``budget`` steps, in the precision of the gradient ``g``; return how many."""
+    beta, lo, hi, length = programme.beta, programme.lo, programme.hi, programme.length
+    rise, fall, diagonal = space.rise, space.fall, programme.diagonal
+    best, index = like(g, -inf), positions(0) * 0
+    sync()
+    for t in range(0, length, WIDTH):  # adding these to g hides the variables that cannot move
+        store(rise, t, where(load(beta, t) < load(hi, t), f32(0), f32(-inf)))
+        store(fall, t, where(load(beta, t) > load(lo, t), f32(0), f32(inf)))
+        merit = load(g, t) + load(rise, t)
+        index, best = where(merit >= best, positions(t), index), larger(best, merit)
+    sync()
+
+    for step in range(budget):
+        top, i = arg_max(best, index)
+        if not top > -inf:
+            return step
+        row_i, own = kernel_row(programme, i), like(g, diagonal[i])
+        gaps, best = like(g, 0.0), like(g, -1.0)
+        for t in range(0, length, WIDTH):
+            drop = larger(like(g, 0.0), top - (load(g, t) + load(fall, t)))
+            curvature = fma(load(row_i, t), f32(-2), own + load(diagonal, t))
+            gain = drop * drop / larger(like(g, TAU), curvature)
+            index, best = where(gain >= best, positions(t), index), larger(best, gain)
+            gaps = larger(gaps, drop)
+        gain_j, j = arg_max(best, index)
+        if team_max(gaps) < tol or not gain_j > 0:
+            return step
+
+        row_j = kernel_row(programme, j)
+        row_i = kernel_row(programme, i)  # row j may have taken its place
+        bend = np.float64(diagonal[i]) + np.float64(diagonal[j]) - 2.0 * np.float64(row_i[j])
+        room_i, room_j = hi[i] - beta[i], beta[j] - lo[j]
+        move = min(np.float64(top - g[j]) / max(bend, TAU), min(room_i, room_j))
+        new_i = hi[i] if room_i <= move * (1 + HAIR) else beta[i] + move
+        new_j = lo[j] if room_j <= move * (1 + HAIR) else beta[j] - move
+        sync()
+        if leader():
+            beta[i], fall[i], rise[i] = new_i, 0.0, 0.0 if new_i < hi[i] else -inf
+            beta[j], rise[j], fall[j] = new_j, 0.0, 0.0 if new_j > lo[j] else inf
+        sync()
+
+        best, amount = like(g, -inf), like(g, move)
+        for t in range(0, length, WIDTH):
+            value = fma(like(g, load(row_j, t)) - load(row_i, t), amount, load(g, t))
+            store(g, t, value)
+            merit = value + load(rise, t)
+            index, best = where(merit >= best, positions(t), index), larger(best, merit)
+        sync()
+    return budget

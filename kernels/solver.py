@@ -1,0 +1,119 @@
+"""Solves one programme from a feasible point, choosing between SMO, Newton steps and working sets.
+
+Choices rest on a count of the arithmetic done, never on a clock, so they are repeatable.
+"""
+
+from math import log
+
+from .jobs import MAX_BLOCK_ROWS, MAX_NEWTON_ROWS, Programme, SolveSpace
+from .loops import copy
+from .newton import newton
+from .programme import make_feasible, settle, survey
+from .smo import smo
+from .structs import I32
+from .team import WIDTH, inline, leader, load, routine, spread, stopped, store, sync, team_sum
+from .working_set import close_block, open_block
+import os
+P = lambda k, v: float(os.environ.get(k, v))
+DENSE_ROWS = P("DENSE", 384)
+EXTRA = int(P("EXTRA", 128)); EXF = P("EXF", .5); INNER = P("INNER", .05); PAY = P("PAY", .25); BURST = P("BURST", 1); NC = P("NC", .4); WH = P("WH", .5)
+LONGEST_BURST = 1 << 26  # steps times rows between two looks at the stop flag
+
+
+@inline
+def newton_cost(n_free: int) -> float:
+    """The cost of a round of Newton steps, in SMO steps on the same rows."""
+    return n_free * (NC * n_free + 8.0)
+
+
+@routine
+def try_newton(programme: Programme, space: SolveSpace, intercept: float, tol: float) -> int:
+    """Take Newton steps, and undo them if rounding has made the objective worse."""
+    tableau, length = space.tableau, programme.length
+    copy(tableau.old_beta, programme.beta, length)
+    copy(tableau.old_gradient, programme.gradient, length)
+    steps = newton(tableau, programme, intercept, tol)
+    make_feasible(programme)
+    settle(programme)
+    gain = spread(0.0)
+    for t in range(0, length, WIDTH):
+        slope = load(programme.gradient, t) + load(tableau.old_gradient, t) - 2.0 * intercept
+        gain = gain + slope * (load(programme.beta, t) - load(tableau.old_beta, t))
+    if team_sum(gain) >= 0:
+        return steps
+    copy(programme.beta, tableau.old_beta, length)
+    copy(programme.settled, tableau.old_beta, length)
+    copy(programme.gradient, tableau.old_gradient, length)
+    return -steps
+
+
+@routine
+def _improve(programme: Programme, space: SolveSpace, tol: float, budget: int, stop: I32) -> int:
+    """Close the gap to ``tol`` with bursts of float32 SMO, and Newton steps where those crawl."""
+    length, steps, since_newton = programme.length, 0, 0
+    gap, intercept, n_free = survey(programme)
+    burst = max(32, int(BURST * min(programme.n, 2 * n_free + 64)))
+    while gap >= tol and steps < budget and not stopped(stop):
+        for t in range(0, length, WIDTH):
+            store(space.gradient32, t, load(programme.gradient, t) - intercept)
+        taken = smo(programme, space, space.gradient32, max(0.9 * tol, 1e-5 * gap), burst)
+        steps, since_newton = steps + max(taken, 1), since_newton + taken
+        settle(programme)
+        before = gap
+        gap, intercept, n_free = survey(programme)
+        work = float(taken)
+        if gap >= tol and n_free > 1 and length <= MAX_NEWTON_ROWS:
+            cost = newton_cost(n_free)
+            ahead = taken * log(gap / space.tol) / max(log(before / gap), 0.05)
+            if ahead > cost and since_newton + space.credit > PAY * cost:
+                pivots = try_newton(programme, space, intercept, space.tol)
+                steps, since_newton, work = steps + abs(pivots), 0, work + cost
+                gap, intercept, n_free = survey(programme)
+        burst = min(burst + burst // 2, LONGEST_BURST // length + 1)
+        sync()
+        if leader():
+            space.work += work
+        sync()
+    if leader():
+        space.credit += since_newton
+    sync()
+    return steps
+
+
+@routine
+def solve(space: SolveSpace, tol: float, max_steps: int, stop: I32) -> int:
+    """Solve ``space.whole`` from its settled point, and return the number of steps."""
+    whole, steps, n_extra = space.whole, 0, EXTRA
+    sync()
+    if leader():
+        space.credit, space.tol = 0, tol
+    sync()
+    while steps < max_steps and not stopped(stop):
+        gap, intercept, n_free = survey(whole)
+        if not gap >= tol:
+            break
+        n_extra = EXTRA + int(EXF * n_free)
+        if whole.n <= DENSE_ROWS:
+            steps += _improve(whole, space, tol, max_steps - steps, stop)
+        elif n_free + n_extra > min(WH * whole.n, MAX_BLOCK_ROWS):
+            steps += _improve(whole, space, tol, min(max_steps - steps, 4 * whole.n), stop)
+        else:
+            open_block(space, intercept, gap, n_extra)
+            steps += 1 + _improve(space.block, space, max(0.9 * tol, INNER * gap), min(max_steps - steps, 1000 * space.block.n), stop)
+            close_block(space)
+            settle(whole)
+    return steps
+
+
+@routine
+def solve_plainly(space: SolveSpace, tol: float, max_steps: int, stop: I32) -> int:
+    """Take the steps that LIBSVM would: SMO on all variables, with a float64 gradient."""
+    whole, steps = space.whole, 0
+    while steps < max_steps and not stopped(stop):
+        burst = min(max_steps - steps, LONGEST_BURST // whole.length + 1)
+        taken = smo(whole, space, whole.gradient, tol, burst)
+        steps += taken
+        if taken < burst:
+            break
+    copy(whole.settled, whole.beta, whole.length)
+    return steps

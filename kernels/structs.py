@@ -1,0 +1,44 @@
+"""C-like structures, declared once as annotated classes.
+
+The host fills them as NumPy records in which a pointer is an address. Kernels read them as
+Numba records whose pointers are typed. Every scalar field takes eight bytes.
+"""
+
+from functools import cache
+from typing import Any, Generic, TypeAlias, TypeVar, get_args, get_origin
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+class Ptr(Generic[T]):
+    """A raw pointer to values or structures in the memory of the device that runs the kernel."""
+
+    __getitem__: Any
+    __setitem__: Any
+
+
+F32: TypeAlias = Ptr[np.float32]
+F64: TypeAlias = Ptr[np.float64]
+I32: TypeAlias = Ptr[np.int32]
+Lanes: TypeAlias = Any  # one value per lane: a vector on the CPU, a scalar in each CUDA thread
+
+
+class Struct:
+    """Base class of the declarations. It is never instantiated."""
+
+
+def pointee(annotation: Any) -> Any:
+    """Return what a field points to, or None if it is not a pointer."""
+    return get_args(annotation)[0] if get_origin(annotation) is Ptr else None
+
+
+@cache
+def dtype_of(annotation: Any) -> np.dtype[Any]:
+    """Return the NumPy type in which the host holds a field or a whole structure."""
+    if pointee(annotation) or annotation is int:
+        return np.dtype(np.int64)
+    if issubclass(annotation, Struct):
+        return np.dtype([(name, dtype_of(a)) for name, a in annotation.__annotations__.items()])
+    return np.dtype(annotation)

@@ -1,0 +1,98 @@
+"""Picks the variables of a large problem that are worth solving for as a dense block."""
+
+from math import inf
+
+from .jobs import Programme, SolveSpace
+from .loops import fill
+from .programme import resize, use_kernel
+from .team import (
+    WIDTH,
+    append,
+    gather,
+    inline,
+    leader,
+    load,
+    positions,
+    routine,
+    store,
+    sync,
+    team_sum,
+    where,
+)
+import numpy as np
+
+f32 = np.float32
+
+
+@inline
+def _count_above(merit, length: int, threshold: float) -> int:
+    counts = positions(0) * 0
+    for t in range(0, length, WIDTH):
+        counts = counts + where(load(merit, t) >= f32(threshold), 1, 0)
+    return team_sum(counts)
+
+
+@routine
+def _take_best(space: SolveSpace, merit, length: int, count: int, wanted: int, gap: float) -> int:
+    """Add about ``wanted`` variables of the highest merit to the members."""
+    # Merits are violations, so they are at most the gap. A margin is one wide.
+    low, high = -1.0 - gap, 2.0 * gap
+    for _ in range(40):
+        middle = (low + high) / 2
+        found = _count_above(merit, length, middle)
+        if found > wanted:
+            low = middle
+        else:
+            high = middle
+            if 4 * found >= 3 * wanted:
+                low = middle
+                break
+        if high - low < 1e-4 * gap:
+            break
+    limit = count + wanted
+    for t in range(0, length, WIDTH):
+        count = append(space.members, count, t, load(merit, t) >= f32(high))
+    if low < high:  # ties, as at a cold start
+        for t in range(0, length, WIDTH):
+            if count < limit:
+                tied = (load(merit, t) >= f32(low)) & (load(merit, t) < f32(high))
+                count = append(space.members, count, t, tied)
+    sync()
+    return min(count, limit)
+
+
+@routine
+def open_block(space: SolveSpace, intercept: float, gap: float, n_extra: int) -> None:
+    """Make the block of all free variables and ``n_extra`` bounded ones, half from each side."""
+    whole, block, members, count = space.whole, space.block, space.members, 0
+    sync()
+    for t in range(0, whole.length, WIDTH):
+        beta, residual = load(whole.beta, t), load(whole.gradient, t) - intercept
+        rises, falls = beta < load(whole.hi, t), beta > load(whole.lo, t)
+        count = append(members, count, t, rises & falls)
+        store(space.rise, t, where(rises, where(falls, -inf, residual), -inf))
+        store(space.fall, t, where(falls, where(rises, -inf, 0.0 - residual), -inf))
+    count = _take_best(space, space.rise, whole.length, count, n_extra // 2, gap)
+    count = _take_best(space, space.fall, whole.length, count, n_extra // 2, gap)
+
+    for t in range(0, resize(block, count), WIDTH):
+        inside = positions(t) < count
+        index = where(inside, load(members, t), 0)
+        beta = where(inside, gather(whole.beta, index), 0.0)
+        store(block.beta, t, beta)
+        store(block.settled, t, beta)
+        store(block.lo, t, where(inside, gather(whole.lo, index), 0.0))
+        store(block.hi, t, where(inside, gather(whole.hi, index), 0.0))
+        store(block.gradient, t, gather(whole.gradient, index))
+        store(block.columns.index, t, gather(whole.columns.index, index))
+    use_kernel(block, whole.kernel)
+
+
+@routine
+def close_block(space: SolveSpace) -> None:
+    """Copy the block's β back."""
+    sync()
+    if leader():
+        for k in range(space.block.n):
+            space.whole.beta[space.members[k]] = space.block.beta[k]
+    sync()
