@@ -9,7 +9,7 @@ from .jobs import (
     FROM_GIVEN,
     MAX_SHARED_ROWS,
     NOT_FINITE,
-    OUT_OF_STEPS,
+    UNCONVERGED,
     Chain,
     Problem,
     Programme,
@@ -29,6 +29,7 @@ from .team import (
     gather,
     inline,
     item,
+    larger,
     leader,
     load,
     magnitude,
@@ -38,10 +39,12 @@ from .team import (
     stopped,
     store,
     sync,
+    team_max,
     team_sum,
     where,
 )
 
+FLOAT32_ERROR = 2.0**-25
 DOUBTFUL_SHARE = P("DS", 0.1); GROW = P("GROW", 1); SH = P("SH", 1); DT = P("DT", 2)
 
 
@@ -80,36 +83,50 @@ def _grow(whole: Programme, chain: Chain, growth: float) -> None:
 
 
 @routine
-def _in_doubt(whole: Programme, chain: Chain, intercept: float, tol: float) -> bool:
-    """Whether many held-out decisions are so near zero that the solver's path decides them."""
+def _depends_on_path(whole: Programme, chain: Chain, gap: float, intercept: float, tol: float) -> bool:
+    """Whether LIBSVM's answer can differ from this optimum, so that only its own path gives it."""
     held, near = positions(0) * 0, positions(0) * 0
+    largest, least = spread(0.0), spread(-inf)
+    corner = gap < -tol  # every β is at a bound, so every path finds the same β
+    doubt = 1e-12 if corner else DT * tol
     for t in range(0, whole.length, WIDTH):
         out = (load(whole.lo, t) == load(whole.hi, t)) & (positions(t) < chain.n)
         decision = load(chain.linear, t) - load(whole.gradient, t) + intercept
         held = held + where(out, 1, 0)
-        near = near + where(out & (magnitude(decision) < DT * tol), 1, 0)
+        near = near + where(out & (magnitude(decision) < doubt), 1, 0)
+        size = magnitude(load(whole.beta, t))
+        largest, least = larger(largest, size), larger(least, where(size > 0.0, 0.0 - size, -inf))
+    # At a corner any intercept in an interval is optimal. LIBSVM takes the midpoint, or else an
+    # end if unequal bounds have left one β a rounding error short.
+    if corner and team_max(largest) > -team_max(least):
+        return True
+    # Where K is nearly the identity, many held-out decisions are smaller than the tolerance.
     return team_sum(near) > DOUBTFUL_SHARE * team_sum(held)
 
 
 @routine
 def _report(whole: Programme, problem: Problem, gap: float, intercept: float, steps: int) -> None:
-    count, bounded, listed = 0, positions(0) * 0, whole.listed
+    count, bounded, listed, squares = 0, positions(0) * 0, whole.listed, spread(0.0)
     sync()
     for t in range(0, whole.length, WIDTH):
         beta = load(whole.beta, t)
         count = append(listed, count, t, beta != 0.0)
         at_bound = (beta == load(whole.lo, t)) | (beta == load(whole.hi, t))
         bounded = bounded + where(at_bound & (beta != 0.0), 1, 0)
+        term = beta * load(whole.diagonal, t)
+        squares = fma(term, term, squares)
     sync()
     for t in range(0, count, WIDTH):
         index = where(positions(t) < count, load(listed, t), 0)
         store(problem.support, t, gather(whole.columns.index, index))
         store(problem.coef, t, gather(whole.beta, index))
     n_bounded = team_sum(bounded)
+    # Rounding K to float32, as LIBSVM also does, can shift decisions by more than the margin.
+    trusted = gap < problem.tol and team_sum(squares) * FLOAT32_ERROR**2 < 1.0
     if leader():
         problem.n_support, problem.n_bounded, problem.steps = count, n_bounded, steps
         problem.gap, problem.intercept = gap, intercept
-        problem.status = CONVERGED if gap < problem.tol else OUT_OF_STEPS if gap < inf else NOT_FINITE
+        problem.status = CONVERGED if trusted else UNCONVERGED if gap < inf else NOT_FINITE
     sync()
 
 
@@ -183,7 +200,7 @@ def _solve_chain(job: SolveJob, chain: Chain, space: SolveSpace) -> None:
                 _grow(whole, chain, problem.growth)
             if shared and not problem.is_anchor:
                 steps = hold_out(space.tableau, whole, tol)
-            make_feasible(whole)
+            make_feasible(whole, 0.0)
             settle(whole)
             steps += solve(space, tol, problem.max_steps, stop)
             if problem.is_anchor:
@@ -192,8 +209,7 @@ def _solve_chain(job: SolveJob, chain: Chain, space: SolveSpace) -> None:
                 copy(space.anchor_gradient, whole.gradient, length)
                 anchor_kernel = kernel
             gap, intercept, _ = survey(whole)
-            # With a clearly negative gap the solution is a corner, which every path reaches.
-            plain = gap > -tol and _in_doubt(whole, chain, intercept, tol)
+            plain = _depends_on_path(whole, chain, gap, intercept, tol)
         if plain:
             fill(whole.beta, length, 0.0)
             _forget_gradient(whole, chain)

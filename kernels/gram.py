@@ -17,7 +17,6 @@ from .team import (
     gather,
     inline,
     item,
-    like,
     load,
     magnitude,
     positions,
@@ -53,10 +52,10 @@ def of_product(kernel: Kernel, product: Lanes) -> Lanes:
 
 
 @inline
-def of_distance(out: Ptr[Any], product: Lanes, norms: Lanes, gamma: float, noise: float) -> Lanes:
-    """Apply the RBF kernel in ``out``'s precision. Equal rows give exactly one."""
+def of_distance(product: Lanes, norms: Lanes, gamma: float, noise: float) -> Lanes:
+    """Apply the RBF kernel. Equal rows give exactly one."""
     distance = fma(product, -2.0, norms)
-    return exp(like(out, where(distance > norms * noise, distance * -gamma, 0.0)))
+    return exp(where(distance > norms * noise, distance * -gamma, 0.0))
 
 
 @routine
@@ -95,9 +94,9 @@ def compute_rows(
                     p2, p3 = fma(z, x2[k], p2), fma(z, x3[k], p3)
                 for i in range(r, r + 4):
                     if is_rbf:
-                        value = of_distance(out, p0, load(norms, t) + row_norms[rows[i]], gamma, noise)
+                        value = of_distance(p0, load(norms, t) + row_norms[rows[i]], gamma, noise)
                     else:
-                        value = like(out, of_product(kernel, p0))
+                        value = of_product(kernel, p0)
                     store_before(at(out, places[i] * stride), t, value, end)
                     p0, p1, p2 = p1, p2, p3
         for r in range(n_tiled, n_rows):
@@ -110,9 +109,9 @@ def compute_rows(
                     for k in range(d):
                         product = fma(load(panel, k * WIDTH), x[k], product)
                 if is_rbf:
-                    value = of_distance(out, product, load(norms, t) + row_norms[row], gamma, noise)
+                    value = of_distance(product, load(norms, t) + row_norms[row], gamma, noise)
                 else:
-                    value = like(out, of_product(kernel, product))
+                    value = of_product(kernel, product)
                 store_before(target, t, value, end)
 
 

@@ -6,7 +6,7 @@ WARP = 32
 PAD = WARP  # arrays are padded to the widest team
 KINDS = ("linear", "poly", "rbf", "sigmoid")
 LINEAR, POLY, RBF, SIGMOID = range(4)
-CONVERGED, OUT_OF_STEPS, NOT_FINITE = range(3)
+CONVERGED, UNCONVERGED, NOT_FINITE = range(3)
 COLD, FROM_PREVIOUS, FROM_ANCHOR, FROM_GIVEN = range(4)
 
 MAX_BLOCK_ROWS = 2000  # the largest working set

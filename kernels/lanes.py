@@ -265,7 +265,6 @@ def team_sum(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @_primitive(lambda value: value)
 def low_bits_to_exponent(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """Return the float whose exponent field is the low bits of the given float's mantissa."""
-    bits = signature.return_type.dtype.bitwidth
-    integers = ir.VectorType(ir.IntType(bits), WIDTH)
-    shifted = builder.shl(builder.bitcast(args[0], integers), integers([{32: 23, 64: 52}[bits]] * WIDTH))
+    integers = ir.VectorType(ir.IntType(64), WIDTH)
+    shifted = builder.shl(builder.bitcast(args[0], integers), integers([52] * WIDTH))
     return builder.bitcast(shifted, args[0].type)

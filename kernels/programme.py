@@ -172,8 +172,8 @@ def survey(programme: Programme) -> tuple[float, float, int]:
 
 
 @routine
-def make_feasible(programme: Programme) -> None:
-    """Move β into its bounds, snap it to those it nearly touches, and restore Σβ = 0."""
+def make_feasible(programme: Programme, total: float) -> None:
+    """Move β into its bounds, snap it to those it nearly touches, and restore Σβ = total."""
     beta, lo, hi, length = programme.beta, programme.lo, programme.hi, programme.length
     sizes = spread(0.0)
     sync()
@@ -190,7 +190,7 @@ def make_feasible(programme: Programme) -> None:
         reach = where((value > low) & (value < high), magnitude(value), 0.0)
         sums = sums + value
         to_rise, to_fall = to_rise + smaller(reach, high - value), to_fall + smaller(reach, value - low)
-    excess = team_sum(sums)
+    excess = team_sum(sums) - total
     if abs(excess) <= hair:
         sync()
         return

@@ -7,11 +7,11 @@ import numpy as np
 
 from .jobs import Programme, SolveSpace
 from .loops import arg_max
-from .programme import HAIR, kernel_row
+from .programme import kernel_row
 from .structs import Ptr
 from .team import (
     WIDTH,
-    fma,
+    inline,
     larger,
     leader,
     like,
@@ -28,12 +28,29 @@ TAU = 1e-12  # LIBSVM's curvature for a pair that has none
 f32 = np.float32
 
 
+@inline
+def _step(up: float, top: float, down: float, bottom: float, move: float, hair: float) -> tuple[float, float]:
+    """Raise one β and lower another, within their bounds, rounding exactly as LIBSVM does."""
+    total, new_up, new_down = up + down, up + move, down - move
+    if total > top + bottom:
+        if new_up > top:
+            new_up, new_down = top, total - top
+    elif new_down < bottom:
+        new_up, new_down = total - bottom, bottom
+    near = hair * (abs(new_up) + abs(new_down) + abs(up) + abs(down))
+    return top if top - new_up <= near else new_up, bottom if new_down - bottom <= near else new_down
+
+
 @routine
-def smo(programme: Programme, space: SolveSpace, g: Ptr[Any], tol: float, budget: int) -> int:
-    """Take at most ``budget`` steps, in the precision of the gradient ``g``; return how many."""
+def smo(programme: Programme, space: SolveSpace, g: Ptr[Any], tol: float, budget: int, hair: float) -> int:
+    """Take at most ``budget`` steps, in the precision of the gradient ``g``; return how many.
+
+    A β that ends within ``hair`` of a bound, relative to the pair's size, is put on it.
+    """
     beta, lo, hi, length = programme.beta, programme.lo, programme.hi, programme.length
     rise, fall, diagonal = space.rise, space.fall, programme.diagonal
     best, index = like(g, -inf), positions(0) * 0
+    floor = like(g, hair * 1e-9)  # keeps float32 products from being subnormal, which can be slow
     sync()
     for t in range(0, length, WIDTH):  # adding these to g hides the variables that cannot move
         store(rise, t, where(load(beta, t) < load(hi, t), f32(0), f32(-inf)))
@@ -50,7 +67,7 @@ def smo(programme: Programme, space: SolveSpace, g: Ptr[Any], tol: float, budget
         gaps, best = like(g, 0.0), like(g, -1.0)
         for t in range(0, length, WIDTH):
             drop = larger(like(g, 0.0), top - (load(g, t) + load(fall, t)))
-            curvature = fma(load(row_i, t), f32(-2), own + load(diagonal, t))
+            curvature = own + load(diagonal, t) - (load(row_i, t) + load(row_i, t))
             gain = drop * drop / larger(like(g, TAU), curvature)
             index, best = where(gain >= best, positions(t), index), larger(best, gain)
             gaps = larger(gaps, drop)
@@ -61,19 +78,17 @@ def smo(programme: Programme, space: SolveSpace, g: Ptr[Any], tol: float, budget
         row_j = kernel_row(programme, j)
         row_i = kernel_row(programme, i)  # row j may have taken its place
         bend = np.float64(diagonal[i]) + np.float64(diagonal[j]) - 2.0 * np.float64(row_i[j])
-        room_i, room_j = hi[i] - beta[i], beta[j] - lo[j]
-        move = min(np.float64(top - g[j]) / max(bend, TAU), min(room_i, room_j))
-        new_i = hi[i] if room_i <= move * (1 + HAIR) else beta[i] + move
-        new_j = lo[j] if room_j <= move * (1 + HAIR) else beta[j] - move
+        new_i, new_j = _step(beta[i], hi[i], beta[j], lo[j], np.float64(top - g[j]) / max(bend, TAU), hair)
+        by_i, by_j = like(g, new_i - beta[i]), like(g, new_j - beta[j])
         sync()
         if leader():
             beta[i], fall[i], rise[i] = new_i, 0.0, 0.0 if new_i < hi[i] else -inf
             beta[j], rise[j], fall[j] = new_j, 0.0, 0.0 if new_j > lo[j] else inf
         sync()
 
-        best, amount = like(g, -inf), like(g, move)
+        best = like(g, -inf)
         for t in range(0, length, WIDTH):
-            value = fma(like(g, load(row_j, t)) - load(row_i, t), amount, load(g, t))
+            value = load(g, t) - ((floor + load(row_i, t)) * by_i + (floor + load(row_j, t)) * by_j)
             store(g, t, value)
             merit = value + load(rise, t)
             index, best = where(merit >= best, positions(t), index), larger(best, merit)

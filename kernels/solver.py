@@ -8,7 +8,7 @@ from math import log
 from .jobs import MAX_BLOCK_ROWS, MAX_NEWTON_ROWS, Programme, SolveSpace
 from .loops import copy
 from .newton import newton
-from .programme import make_feasible, settle, survey
+from .programme import HAIR, make_feasible, settle, survey
 from .smo import smo
 from .structs import I32
 from .team import WIDTH, inline, leader, load, routine, spread, stopped, store, sync, team_sum
@@ -32,8 +32,11 @@ def try_newton(programme: Programme, space: SolveSpace, intercept: float, tol: f
     tableau, length = space.tableau, programme.length
     copy(tableau.old_beta, programme.beta, length)
     copy(tableau.old_gradient, programme.gradient, length)
+    sums = spread(0.0)  # a working set's β need not sum to zero
+    for t in range(0, length, WIDTH):
+        sums = sums + load(programme.beta, t)
     steps = newton(tableau, programme, intercept, tol)
-    make_feasible(programme)
+    make_feasible(programme, team_sum(sums))
     settle(programme)
     gain = spread(0.0)
     for t in range(0, length, WIDTH):
@@ -56,7 +59,7 @@ def _improve(programme: Programme, space: SolveSpace, tol: float, budget: int, s
     while gap >= tol and steps < budget and not stopped(stop):
         for t in range(0, length, WIDTH):
             store(space.gradient32, t, load(programme.gradient, t) - intercept)
-        taken = smo(programme, space, space.gradient32, max(0.9 * tol, 1e-5 * gap), burst)
+        taken = smo(programme, space, space.gradient32, max(0.9 * tol, 1e-5 * gap), burst, HAIR)
         steps, since_newton = steps + max(taken, 1), since_newton + taken
         settle(programme)
         before = gap
@@ -111,7 +114,7 @@ def solve_plainly(space: SolveSpace, tol: float, max_steps: int, stop: I32) -> i
     whole, steps = space.whole, 0
     while steps < max_steps and not stopped(stop):
         burst = min(max_steps - steps, LONGEST_BURST // whole.length + 1)
-        taken = smo(whole, space, whole.gradient, tol, burst)
+        taken = smo(whole, space, whole.gradient, tol, burst, 0.0)
         steps += taken
         if taken < burst:
             break

@@ -7,9 +7,7 @@ Arrays are padded so that no loop has a tail. One lane may read what another sto
 
 from typing import Any
 
-import numpy as np
-from numba import njit, types
-from numba.extending import overload
+from numba import njit
 
 from .lanes import (
     WIDTH,
@@ -43,7 +41,6 @@ __all__ = [
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 routine = njit(no_cpython_wrapper=True, **_OPTIONS)
 inline = njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
-f32 = np.float32
 
 
 @inline
@@ -90,24 +87,10 @@ def append(out: I32, count: int, start: int, mask: Lanes) -> int:
     return count
 
 
+@inline
 def exp(x: Lanes) -> Lanes:
     """Return eˣ for x ≤ 0, as 2ⁿ·eʳ with a polynomial for eʳ, since libm's is not vectorised."""
-    raise TypeError("exp can only be called from a kernel")
-
-
-def _exp32(x: Lanes) -> Lanes:
-    # Adding 1.5·2²³ rounds to an integer and leaves it, with the exponent's bias, in the low bits.
-    magic = f32(1.5 * 2**23 + 127)
-    rounded = fma(x, f32(1.442695041), magic)
-    n = rounded - magic
-    r = fma(n, f32(2.12194440e-4), fma(n, f32(-0.693359375), x))
-    p = fma(fma(fma(r, f32(1 / 5040), f32(1 / 720)), r, f32(1 / 120)), r, f32(1 / 24))
-    p = fma(fma(fma(fma(p, r, f32(1 / 6)), r, f32(0.5)), r, f32(1)), r, f32(1))
-    # Values under 1e-30 become zero: their products would be subnormal, which is slow.
-    return where(x > f32(-69), p * low_bits_to_exponent(rounded), f32(0))
-
-
-def _exp64(x: Lanes) -> Lanes:
+    # Adding 1.5·2⁵² rounds to an integer and leaves it, with the exponent's bias, in the low bits.
     magic = 1.5 * 2**52 + 1023 + 64  # 2⁶⁴ too large, so that subnormal results come out right
     rounded = fma(x, 1.4426950408889634, magic)
     n = rounded - magic
@@ -116,8 +99,3 @@ def _exp64(x: Lanes) -> Lanes:
     p = fma(fma(fma(fma(p, r, 1 / 5040), r, 1 / 720), r, 1 / 120), r, 1 / 24)
     p = fma(fma(fma(fma(p, r, 1 / 6), r, 0.5), r, 1.0), r, 1.0)
     return where(x > -746.0, p * low_bits_to_exponent(rounded), 0.0) * 2.0**-64
-
-
-@overload(exp, jit_options={"forceinline": True, **_OPTIONS}, strict=False)
-def _choose_exp(x: Any) -> Any:
-    return _exp32 if x.dtype == types.float32 else _exp64

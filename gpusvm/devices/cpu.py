@@ -4,6 +4,7 @@ import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from numbers import Integral
 from typing import Any
 
 import joblib
@@ -20,8 +21,8 @@ _log = logging.getLogger("gpusvm")
 
 def n_threads(n_jobs: int | None) -> int:
     """Read ``n_jobs`` as scikit-learn does, except that None means every usable core."""
-    if n_jobs == 0:
-        raise ValueError("n_jobs must not be 0: use None for all cores, or a positive number.")
+    if n_jobs == 0 or not isinstance(n_jobs, Integral | None):
+        raise ValueError(f"n_jobs must be None or a whole number other than 0; got {n_jobs!r}.")
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
     cores = _usable_cores()
@@ -42,8 +43,9 @@ def _compiled(job: type[Struct]) -> Any:
     from gpusvm.kernels.cpu import ENTRIES
 
     class Announce(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: Any) -> None:
-            _say_compiling()
+        def on_start(self, compiling: Any) -> None:
+            if compiling.data["dispatcher"] is ENTRIES[job]:
+                _say_compiling()
 
         def on_end(self, _: Any) -> None:
             pass
@@ -64,7 +66,7 @@ class Cpu(Device):
     def __init__(self, n_jobs: int | None = None, memory_limit: int | None = None) -> None:
         super().__init__()
         self.n_teams = n_threads(n_jobs)
-        self.budget = memory_limit or int(MEMORY_SHARE * psutil.virtual_memory().available)
+        self.budget = int(memory_limit or MEMORY_SHARE * psutil.virtual_memory().available)
 
     def put(self, array: NDArray[Any]) -> Buffer:
         return np.ascontiguousarray(array)

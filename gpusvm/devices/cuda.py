@@ -55,7 +55,7 @@ class Cuda(Device):
         self.n_teams = WARPS_PER_MULTIPROCESSOR * self._card.attributes["MultiProcessorCount"]
         with self._card:
             free = self._card.mem_info[0] + self._cupy.get_default_memory_pool().free_bytes()
-        self.budget = memory_limit or int(MEMORY_SHARE * free)
+        self.budget = int(memory_limit or MEMORY_SHARE * free)
 
     def put(self, array: NDArray[Any]) -> Buffer:
         with self._card:

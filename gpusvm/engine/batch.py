@@ -7,7 +7,8 @@ which a team solves in order over all folds and rungs, sharing kernel rows and w
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,6 +53,18 @@ class Ladder:
         return self.max_iter >= 0 or self.kernels[0][1].kind == "sigmoid"
 
 
+class Solution(NamedTuple):
+    """The machine of each class pair. A positive decision votes for the pair's first class."""
+
+    rows: NDArray[np.int32]  # the support vectors of one pair after another
+    coef: NDArray[np.float64]
+    counts: NDArray[np.int64]  # this and the rest have an entry for each pair
+    intercept: NDArray[np.float64]
+    status: NDArray[np.int64]
+    gap: NDArray[np.float64]
+    steps: NDArray[np.int64]
+
+
 class Batch:
     """Solves some ladders of one shape. Their solutions last until the device's next batch."""
 
@@ -68,11 +81,12 @@ class Batch:
             and folds.training_share >= LEAST_SHARE_FOR_ALL_ROWS
         )
         self._plan = make_plan(folds.n_folds, len(ladders[0].Cs), from_all_rows)
-        problems = self._solve(self._describe(from_all_rows))
-        self.all = problems
-        # (n_ladders, n_folds, n_rungs, n_pairs)
-        self._by_fold = lambda field: np.moveaxis(problems[field][:, :, self._plan.place], 1, -1)
-        self.status, self.steps = self._by_fold("status"), self._by_fold("steps")
+        self._problems = self._solve(self._describe(from_all_rows))
+        self.status = self._by_fold("status")
+
+    def _by_fold(self, field: str) -> NDArray[Any]:
+        """Return a field of the folds' problems, (n_ladders, n_folds, n_rungs, n_pairs)."""
+        return np.moveaxis(self._problems[field][:, :, self._plan.place], 1, -1)
 
     def _describe(self, from_all_rows: bool) -> NDArray[Any]:
         """Return the problems, (n_ladders, n_pairs, n_problems), without room for their results."""
@@ -136,6 +150,24 @@ class Batch:
             chains=device.address(chain_records),
         )
         return device.get(problem_records).view(problems.dtype).reshape(problems.shape)
+
+    @cached_property
+    def _on_host(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        return self.device.get(self._support), self.device.get(self._coef)
+
+    def solution(self, ladder: int, fold: int, rung: int) -> Solution:
+        """Copy out the machines of one candidate in one fold."""
+        problems = self._problems[ladder, :, self._plan.place[fold, rung]]
+        counts = problems["n_support"].copy()
+        first = (problems["coef"] - self.device.address(self._coef)) // 8
+        index = np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+        support, coef = self._on_host
+        return Solution(
+            support.view(np.int32)[index],
+            coef.view(float)[index],
+            counts,
+            *(problems[field].copy() for field in ("intercept", "status", "gap", "steps")),
+        )
 
     def predict(self) -> NDArray[np.int32]:
         """Return the labels of the folds' test rows, (n_ladders, n_rungs, n_test_rows)."""

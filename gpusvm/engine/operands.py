@@ -95,11 +95,18 @@ class Operands:
         """How many features the kernels read per row: none once products are tabulated."""
         return int(self.record["n_features"])
 
-    def tabulate(self, n_passes: float, memory: float) -> None:
-        """Store all inner products, if that pays over ``n_passes`` uses of each. No value changes."""
-        d = self.n_features
+    @property
+    def n_bytes(self) -> int:
+        return sum({id(buffer): buffer.nbytes for buffer in self._buffers.values()}.values())
+
+    def tabulate(self, n_kernels: int, n_classes: int, memory: float) -> None:
+        """Store all inner products, if that is quicker and fits. No kernel value changes."""
+        # Each kernel's solves use about one product for each pair of rows, if only because class
+        # pairs and working sets compute their own. Two classes with few support vectors use fewer.
+        d, (n_rows, n_columns) = self.n_features, self.shape
+        n_passes = n_kernels * (2.0 if n_classes > 2 or n_rows <= 2048 else 1.0)
         pays = n_passes * d > d + (n_passes + 1) * FEATURES_PER_LOOKUP
-        if pays and 8 * self.shape[0] * self.shape[1] <= memory:
+        if pays and 8 * n_rows * n_columns <= memory:
             self._with_products(self.gram(KernelFunction("linear"), np.float64))
 
     def check_range(self, function: KernelFunction, largest: float = LARGEST_VALUE) -> None:

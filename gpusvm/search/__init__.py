@@ -1,0 +1,1 @@
+"""Hyperparameter searches with the interface of scikit-learn."""

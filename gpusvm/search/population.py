@@ -1,0 +1,91 @@
+"""A search steered by a population optimiser."""
+
+from numbers import Real
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from gpusvm.optimizers import Optimizer, make_optimizer
+
+from .base import BaseSearch, check_count
+from .evaluator import Evaluator
+from .space import Space
+
+
+class SearchCV(BaseSearch):
+    """Let an optimiser propose candidates, and score each of its populations at once.
+
+    It takes the spaces and options of ``RandomizedSearchCV``, apart from ``n_iter``.
+    ``cv_results_`` has a row for each evaluation, in the order asked for.
+
+    Parameters
+    ----------
+    param_distributions : dict or list of dicts
+        For each parameter, a list of values or a distribution with a ``ppf``, as in ``scipy.stats``.
+    optimizer : {"pso", "de", "ga"} or an optimiser
+        See ``gpusvm.optimizers``. With several metrics, it follows the one that ``refit`` names,
+        or else the first.
+    max_evals : int
+        The most candidates to score.
+    patience : int or None
+        Stop after this many generations in a row without a better score. None never does.
+    max_time : float or None
+        Start no generation after this many seconds.
+    """
+
+    param_distributions: Any
+    optimizer: str | Optimizer
+    max_evals: int
+    patience: int | None
+    max_time: float | None
+    random_state: Any
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_distributions: Any,
+        *,
+        optimizer: str | Optimizer = "pso",
+        max_evals: int = 100,
+        patience: int | None = 20,
+        max_time: float | None = None,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: Any = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: int | str = "2*n_jobs",
+        random_state: Any = None,
+        error_score: Any = np.nan,
+        return_train_score: bool = False,
+        device: str = "auto",
+        trainer: str = "auto",
+        memory_limit: int | None = None,
+        device_memory_limit: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def _search(self, evaluate: Evaluator) -> None:
+        check_count("max_evals", self.max_evals)
+        if self.patience is not None:
+            check_count("patience", self.patience)
+        if self.max_time is not None and not (isinstance(self.max_time, Real) and self.max_time > 0):
+            raise ValueError(f"max_time must be a positive number of seconds; got {self.max_time!r}.")
+        seed = self.random_state
+        if isinstance(seed, np.random.RandomState):
+            seed = seed.randint(2**31)
+        space, optimizer = Space(self.param_distributions), make_optimizer(self.optimizer)
+        optimizer.start(space.n_dims, self.max_evals, np.random.default_rng(seed))
+
+        deadline = perf_counter() + (self.max_time or np.inf)
+        left, best, stagnant = self.max_evals, -np.inf, 0
+        with evaluate.progress(self.max_evals, bool(self.verbose)):
+            while True:
+                scores = evaluate(space.decode(optimizer.ask()[:left]))
+                left -= len(scores)
+                stagnant = 0 if (scores > best).any() else stagnant + 1
+                best = np.fmax.reduce(scores, initial=best)
+                if left == 0 or stagnant == self.patience or perf_counter() > deadline:
+                    return
+                optimizer.tell(scores)

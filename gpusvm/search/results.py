@@ -1,0 +1,141 @@
+"""Collects scores by candidate and fold, and writes them as ``cv_results_``."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+
+from gpusvm.svm.svc import ADVICE
+
+from .task import SINGLE, Candidate, Task
+
+TIMES = ("fit", "time"), ("score", "time")
+
+
+class Results:
+    """A row for each evaluated candidate and a column for each fold. Rows are added in bulk."""
+
+    def __init__(self, task: Task) -> None:
+        self.candidates: list[Candidate] = []
+        self.n_unconverged = 0
+        self._task, self._capacity = task, 0
+        self._tables: dict[tuple[str, str], NDArray[np.float64]] = {}
+        self._fit_errors: dict[tuple[int, int], str] = {}
+        self._score_errors: Counter[str] = Counter()
+
+    @property
+    def metrics(self) -> list[str]:
+        return [metric for part, metric in self._tables if part == "test"]
+
+    def add(self, candidates: Sequence[Candidate]) -> range:
+        """Make rows for new candidates. Until a score is set, it is ``error_score``."""
+        first = len(self.candidates)
+        self.candidates.extend(candidates)
+        if len(self.candidates) > self._capacity:
+            self._capacity = max(2 * self._capacity, len(self.candidates))
+            tables, self._tables = self._tables, {}
+            for key, table in tables.items():
+                self.table(*key)[:first] = table[:first]
+        return range(first, len(self.candidates))
+
+    def table(self, part: str, metric: str) -> NDArray[np.float64]:
+        if (part, metric) not in self._tables:
+            error_score = np.nan if self._task.error_score == "raise" else self._task.error_score
+            start = 0.0 if (part, metric) in TIMES else error_score
+            self._tables[part, metric] = np.full((self._capacity, len(self._task.splits)), start, float)
+        return self._tables[part, metric]
+
+    def set_scores(self, rows: Any, fold: int, scores: dict[tuple[str, str], Any]) -> None:
+        for key, value in scores.items():
+            if isinstance(value, Exception):
+                self._score_errors[f"{type(value).__name__}: {value}"] += 1
+                if not callable(self._task.scoring):  # whose metrics have no names until it works
+                    self.table(*key)
+            elif np.ndim(value) == 0 and np.asarray(value).dtype.kind in "biuf":
+                self.table(*key)[rows, fold] = value
+            else:
+                raise ValueError(f"scoring must return a number, got {value!r} for {key[1]!r}.")
+
+    def fail(self, rows: Sequence[int], folds: Sequence[int], error: Exception) -> None:
+        """Record that some fits failed, or raise their error if the user asked for that."""
+        if self._task.error_score == "raise":
+            raise error
+        message = str(error).strip().splitlines() or [type(error).__name__]
+        self._fit_errors.update({(row, fold): message[0] for row in rows for fold in folds})
+        for (part, _), table in self._tables.items():
+            if part in ("test", "train"):
+                table[np.ix_(rows, folds)] = self._task.error_score
+
+    def copy_scores(self, rows: Sequence[int], sources: Sequence[int]) -> None:
+        for key, table in self._tables.items():
+            if key not in TIMES:
+                table[list(rows)] = table[list(sources)]
+
+    def means(self, rows: Any, metric: Any) -> NDArray[np.float64]:
+        """Return the rows' mean test score in ``metric`` if there is one, or else in the first."""
+        name = metric if metric in self.metrics else next(iter(self.metrics), None)
+        return np.full(len(rows), np.nan) if name is None else self.table("test", name)[rows].mean(axis=1)
+
+    def _causes(self) -> str:
+        return " ".join(cause for cause, _ in Counter(self._fit_errors.values()).most_common(3))
+
+    def check_some_worked(self) -> None:
+        if self._fit_errors and not self.metrics and not self._score_errors:
+            raise ValueError(f"All the {len(self._fit_errors)} fits failed. {self._causes()}")
+
+    def warn(self) -> None:
+        """Give one warning for each kind of trouble in the whole search."""
+        fallback, total = self._task.error_score, len(self.candidates) * len(self._task.splits)
+        if self._fit_errors:
+            message = f"{len(self._fit_errors)} fits failed out of a total of {total}, and score {fallback}."
+            warnings.warn(f"{message} {self._causes()}", FitFailedWarning, stacklevel=3)
+        for cause, count in self._score_errors.most_common(3):
+            warnings.warn(f"Scoring failed {count} times, which gives {fallback}. {cause}", stacklevel=3)
+        if self.n_unconverged:
+            message = f"Solver terminated early in {self.n_unconverged} of {total} fits. {ADVICE}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+    def cv_results(self) -> dict[str, Any]:
+        n, results = len(self.candidates), {}
+        for key in TIMES:
+            results |= _summary("_".join(key), self.table(*key)[:n])
+        results |= _parameter_columns(self.candidates) | {"params": self.candidates}
+        for metric in self.metrics or [SINGLE]:
+            for part in ("test", "train") if self._task.return_train_score else ("test",):
+                name, table = f"{part}_{metric}", self.table(part, metric)[:n]
+                results |= {f"split{fold}_{name}": column for fold, column in enumerate(table.T)}
+                results |= _summary(name, table)
+                means = results[f"mean_{name}"]
+                if not np.isfinite(means).all():
+                    count = int(np.count_nonzero(~np.isfinite(means)))
+                    arbitrary = " The best candidate is therefore arbitrary." * (count == n)
+                    message = f"One or more of the {part} scores are non-finite: {count} of {n}."
+                    warnings.warn(message + arbitrary, stacklevel=3)
+                if part == "test":
+                    ranks = rankdata(-np.where(np.isnan(means), -np.inf, means), method="min")
+                    results[f"rank_{name}"] = ranks.astype(np.int32)
+        return results
+
+
+def _summary(name: str, table: NDArray[np.float64]) -> dict[str, Any]:
+    with np.errstate(invalid="ignore"):
+        return {f"mean_{name}": table.mean(axis=1), f"std_{name}": table.std(axis=1)}
+
+
+def _parameter_columns(candidates: Sequence[Candidate]) -> dict[str, Any]:
+    """Return a masked column for each parameter, numeric if all of its values are."""
+    columns = {}
+    for name in dict.fromkeys(name for candidate in candidates for name in candidate):
+        present = np.array([name in candidate for candidate in candidates])
+        values = [candidate[name] for candidate in candidates if name in candidate]
+        numeric = all(isinstance(value, int | float | np.number | np.bool_) for value in values)
+        array = np.array(values) if numeric else np.fromiter(values, object, len(values))
+        column = np.ma.masked_all(len(candidates), array.dtype)
+        column[present] = array
+        columns[f"param_{name}"] = column
+    return columns
