@@ -16,7 +16,7 @@ from .working_set import close_block, open_block
 import os
 P = lambda k, v: float(os.environ.get(k, v))
 DENSE_ROWS = P("DENSE", 384)
-EXTRA = int(P("EXTRA", 128)); EXF = P("EXF", .5); INNER = P("INNER", .05); PAY = P("PAY", .25); BURST = P("BURST", 1); NC = P("NC", .4); WH = P("WH", .5)
+LEAST_EXTRA = int(P("EXTRA", 128)); EXF = P("EXF", .5); INNER = P("INNER", .05); PAY = P("PAY", .25); BURST = P("BURST", 1); NC = P("NC", .4); WH = P("WH", .5)
 LONGEST_BURST = 1 << 26  # steps times rows between two looks at the stop flag
 
 
@@ -86,7 +86,7 @@ def _improve(programme: Programme, space: SolveSpace, tol: float, budget: int, s
 @routine
 def solve(space: SolveSpace, tol: float, max_steps: int, stop: I32) -> int:
     """Solve ``space.whole`` from its settled point, and return the number of steps."""
-    whole, steps, n_extra = space.whole, 0, EXTRA
+    whole, steps, n_extra = space.whole, 0, LEAST_EXTRA
     sync()
     if leader():
         space.credit, space.tol = 0, tol
@@ -95,7 +95,7 @@ def solve(space: SolveSpace, tol: float, max_steps: int, stop: I32) -> int:
         gap, intercept, n_free = survey(whole)
         if not gap >= tol:
             break
-        n_extra = EXTRA + int(EXF * n_free)
+        n_extra = LEAST_EXTRA + int(EXF * n_free)
         if whole.n <= DENSE_ROWS:
             steps += _improve(whole, space, tol, max_steps - steps, stop)
         elif n_free + n_extra > min(WH * whole.n, MAX_BLOCK_ROWS):

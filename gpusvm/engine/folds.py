@@ -1,7 +1,7 @@
 """The rows of each class pair, and the weights by which folds hold rows out."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, repeat
 from typing import Any
 
 import numpy as np
@@ -13,19 +13,26 @@ from .spaces import pad
 
 
 class Variables:
-    """Sets of variables on a device: some rows with a positive sign, then some with a negative."""
+    """Sets of variables on a device: some rows with a positive sign, then some with a negative.
 
-    def __init__(self, device: Device, sets: Sequence[tuple[NDArray[Any], NDArray[Any]]]) -> None:
+    ``targets`` gives each side's linear term p, which for classification is the sign itself.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        sets: Sequence[tuple[NDArray[Any], NDArray[Any]]],
+        targets: Sequence[tuple[Any, Any]] | None = None,
+    ) -> None:
         self.n_positive = np.array([len(positive) for positive, _ in sets])
         self.n = self.n_positive + [len(negative) for _, negative in sets]
         self.length = pad(self.n)
         self.first = np.cumsum(self.length) - self.length
         self.rows, linear = np.zeros(self.length.sum(), np.int32), np.zeros(self.length.sum())
-        for (positive, negative), first in zip(sets, self.first.tolist(), strict=True):
-            middle = first + len(positive)
-            self.rows[first:middle], linear[first:middle] = positive, 1
-            self.rows[middle : middle + len(negative)] = negative
-            linear[middle : middle + len(negative)] = -1
+        for sides, terms, first in zip(sets, targets or repeat((1, -1)), self.first.tolist(), strict=False):
+            for rows, term in zip(sides, terms, strict=True):
+                self.rows[first : first + len(rows)], linear[first : first + len(rows)] = rows, term
+                first += len(rows)
         self._rows, self._linear = device.put(self.rows), device.put(linear)
         self.row_addresses = device.address(self._rows) + 4 * self.first
         self.linear_addresses = device.address(self._linear) + 8 * self.first

@@ -1,0 +1,1 @@
+"""A CUDA card and CuPy, emulated, so that the real host code and kernel source run without one."""
