@@ -1,0 +1,53 @@
+"""Time, peak memory and hardware."""
+
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import version
+from time import perf_counter
+from typing import Any
+
+import psutil
+
+from gpusvm.devices import n_threads
+
+
+def _resident(processes: list[psutil.Process]) -> int:
+    total = 0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            total += process.memory_info().rss
+    return total
+
+
+def measured(run: Callable[[], Any], interval: float = 0.05) -> tuple[Any, float, float]:
+    """Return a call's result, its seconds, and the most MB that it added to this process and its workers."""
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    samples, done = [_resident(processes)], threading.Event()
+
+    def sample() -> None:
+        while not done.wait(interval):
+            samples.append(_resident(processes))
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    try:
+        started = perf_counter()
+        result = run()
+        seconds = perf_counter() - started
+    finally:
+        done.set()
+        sampler.join()
+    return result, seconds, (max(samples) - samples[0]) / 1e6
+
+
+def hardware(cpu: dict[str, Any]) -> str:
+    vectors = next((flag for flag in ("avx512f", "avx2", "asimd") if flag in cpu.get("flags", ())), "")
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("numba", "numpy", "scikit-learn"))
+    forced = os.environ.get("OPENBLAS_CORETYPE")
+    return (
+        f"{cpu.get('brand_raw')} {vectors}, {n_threads(None)} cores, "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB; {libraries}"
+        + (f"; OpenBLAS forced to {forced}" if forced else "")
+    )
