@@ -9,9 +9,15 @@ from .report import summary
 
 
 def pytest_addoption(parser):
-    parser.addoption("--data", type=Path, help="the folder of real data sets; without it they are skipped")
-    parser.addoption("--quick", action="store_true", help="only short workloads on bundled and generated data")
-    parser.addoption("--no-peers", action="store_true", help="time gpusvm alone, and check no scores")
+    parser.addoption(
+        "--data", type=Path, help="the folder of real data sets; without it they are skipped"
+    )
+    parser.addoption(
+        "--quick", action="store_true", help="only short workloads on bundled and generated data"
+    )
+    parser.addoption(
+        "--no-peers", action="store_true", help="time gpusvm alone, and check no scores"
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -22,6 +28,10 @@ def started_workers():
 
 def pytest_terminal_summary(terminalreporter, config):
     session = config._benchmarksession
-    runs = [{"group": b.group, "name": b.name, "stats": b.stats.as_dict(), "extra_info": b.extra_info} for b in session.benchmarks if b.stats.data]
+    runs = [
+        {"group": b.group, "name": b.name, "stats": b.stats.as_dict(), "extra_info": b.extra_info}
+        for b in session.benchmarks
+        if b.stats.data
+    ]
     if runs:
         terminalreporter.write_line(summary(runs, session.get_machine_info()["cpu"]))

@@ -19,7 +19,9 @@ REFERENCE = "scikit-learn"
 MOST_PRECOMPUTED_ROWS = 25_000  # 5 GB of float64, and a copy of most of it in each worker
 
 
-def search(kind: Any, svc: Any, X: Any, y: Any, grid: Any, cv: Any, pipeline: bool, **options: Any) -> Any:
+def search(
+    kind: Any, svc: Any, X: Any, y: Any, grid: Any, cv: Any, pipeline: bool, **options: Any
+) -> Any:
     if pipeline:
         svc = make_pipeline(StandardScaler(), svc)
         grid = {f"svc__{name}": values for name, values in grid.items()}
@@ -52,14 +54,18 @@ def _on_each_kernel(score_cs: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _precomputed(K: Any, y: Any, Cs: list[float], cv: Any) -> Any:
-    return search(GridSearchCV, sklearn.svm.SVC(kernel="precomputed"), K, y, {"C": Cs}, cv, False, n_jobs=-1)
+    return search(
+        GridSearchCV, sklearn.svm.SVC(kernel="precomputed"), K, y, {"C": Cs}, cv, False, n_jobs=-1
+    )
 
 
 def _torchkm(K: Any, y: Any, Cs: list[float], cv: Any) -> Any:
     fold = np.empty(len(y), int)
     for number, (_, test) in enumerate(cv.split(K, y), 1):
         fold[test] = number
-    model = import_module("torchkm").TorchKMSVC("precomputed", len(Cs), Cs, cv=fold.max(), foldid=fold)
+    model = import_module("torchkm").TorchKMSVC(
+        "precomputed", len(Cs), Cs, cv=fold.max(), foldid=fold
+    )
     return 1 - model.fit(K, y).cv_mis_
 
 

@@ -22,7 +22,7 @@ def _resident(processes: list[psutil.Process]) -> int:
 
 
 def measured(run: Callable[[], Any], interval: float = 0.05) -> tuple[Any, float, float]:
-    """Return a call's result, its seconds, and the most MB that it added to this process and its workers."""
+    """Return a call's result, its seconds, and the most MB added to this process and workers."""
     processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
     samples, done = [_resident(processes)], threading.Event()
 
@@ -43,7 +43,9 @@ def measured(run: Callable[[], Any], interval: float = 0.05) -> tuple[Any, float
 
 
 def hardware(cpu: dict[str, Any]) -> str:
-    vectors = next((flag for flag in ("avx512f", "avx2", "asimd") if flag in cpu.get("flags", ())), "")
+    vectors = next(
+        (flag for flag in ("avx512f", "avx2", "asimd") if flag in cpu.get("flags", ())), ""
+    )
     libraries = ", ".join(f"{name} {version(name)}" for name in ("numba", "numpy", "scikit-learn"))
     forced = os.environ.get("OPENBLAS_CORETYPE")
     return (

@@ -17,9 +17,13 @@ SLOWER = 1.2  # run-to-run noise is about a tenth
 
 
 def fastest_peer(run: dict[str, Any]) -> tuple[str, float] | None:
-    """Return the fastest peer and the ratio to it. A timing whose scores disagree does not count."""
+    """Return the fastest peer and the ratio to it, among the timings whose scores agree."""
     info = run["extra_info"]
-    agreeing = {name: peer["seconds"] for name, peer in info.get("peers", {}).items() if peer["gap"] <= TOLERANCE}
+    agreeing = {
+        name: peer["seconds"]
+        for name, peer in info.get("peers", {}).items()
+        if peer["gap"] <= TOLERANCE
+    }
     if not agreeing or info["gap"] > TOLERANCE:
         return None
     name = min(agreeing, key=agreeing.__getitem__)
@@ -29,13 +33,15 @@ def fastest_peer(run: dict[str, Any]) -> tuple[str, float] | None:
 def summary(runs: list[dict[str, Any]], cpu: dict[str, Any]) -> str:
     lines = [
         f"\n{hardware(cpu)}\n",
-        "| workload | seconds | MB | score gap | ratio | target | peers: seconds, MB (fastest in bold) |",
+        "| workload | seconds | MB | score gap | ratio | target "
+        "| peers: seconds, MB (fastest in bold) |",
         "|---|--:|--:|--:|--:|--:|---|",
     ]
     for run in runs:
         info, fastest = run["extra_info"], fastest_peer(run)
         peers = [
-            f"{'**' + name + '**' if fastest and name == fastest[0] else name} {peer['seconds']:.3g}, {peer['mb']:.0f}"
+            f"{'**' + name + '**' if fastest and name == fastest[0] else name} "
+            f"{peer['seconds']:.3g}, {peer['mb']:.0f}"
             + (f" (disagrees by {peer['gap']:.3f})" if peer["gap"] > TOLERANCE else "")
             for name, peer in info.get("peers", {}).items()
         ]
@@ -50,8 +56,13 @@ def summary(runs: list[dict[str, Any]], cpu: dict[str, Any]) -> str:
             "; ".join(peers) + info.get("note", ""),
         ]
         lines.append(f"| {' | '.join(cells)} |")
-    if ratios := [found[1] for run in runs if run["group"] == "tables" and (found := fastest_peer(run))]:
-        lines.append(f"\nGeometric mean over {len(ratios)} real tables: {geometric_mean(ratios):.1f}x (target 20x)")
+    if ratios := [
+        found[1] for run in runs if run["group"] == "tables" and (found := fastest_peer(run))
+    ]:
+        lines.append(
+            f"\nGeometric mean over {len(ratios)} real tables: "
+            f"{geometric_mean(ratios):.1f}x (target 20x)"
+        )
     return "\n".join(lines)
 
 
@@ -61,7 +72,8 @@ def compare(saved: list[dict[str, Any]], new: list[dict[str, Any]]) -> list[str]
     if not any(run["name"] in before for run in new):
         return ["the two runs have no workload in common"]
     return [
-        f"slower: {run['extra_info']['name']}, {before[run['name']]:.3g} s -> {run['stats']['median']:.3g} s"
+        f"slower: {run['extra_info']['name']}, "
+        f"{before[run['name']]:.3g} s -> {run['stats']['median']:.3g} s"
         for run in new
         if run["stats"]["median"] > SLOWER * before.get(run["name"], float("inf"))
     ]
@@ -72,9 +84,13 @@ def chart(runs: list[dict[str, Any]], path: str) -> None:
 
     rows = [(run["extra_info"], found[1]) for run in runs if (found := fastest_peer(run))][::-1]
     names, ratios = [info["name"] for info, _ in rows], [ratio for _, ratio in rows]
-    plt.rcParams.update({"svg.fonttype": "none", "axes.spines.top": False, "axes.spines.right": False})
+    plt.rcParams.update(
+        {"svg.fonttype": "none", "axes.spines.top": False, "axes.spines.right": False}
+    )
     figure, axes = plt.subplots(figsize=(7.5, 1 + 0.26 * len(rows)), layout="constrained")
-    axes.bar_label(axes.barh(names, ratios, color="#8fb8de", label="measured"), fmt="%.0fx", padding=6)
+    axes.bar_label(
+        axes.barh(names, ratios, color="#8fb8de", label="measured"), fmt="%.0fx", padding=6
+    )
     axes.plot([info["target"] for info, _ in rows], names, "k|", markersize=11, label="target")
     axes.set(xscale="log", xlim=(0.9, 2 * max(ratios)), xlabel="times faster than the fastest peer")
     axes.xaxis.set_major_formatter("{x:g}")

@@ -23,7 +23,9 @@ def test_growth(benchmark, pytestconfig, n_rows, n_jobs):
     if pytestconfig.option.quick and n_rows > 3_000:
         pytest.skip("not in the quick form")
     name = f"{n_rows} rows, n_jobs={n_jobs}"
-    workload = Workload(name, "growth", generated(n_rows, 10, 4, class_sep=2), rbf([1, 10, 100], [0.03, 0.1]), 3)
+    workload = Workload(
+        name, "growth", generated(n_rows, 10, 4, class_sep=2), rbf([1, 10, 100], [0.03, 0.1]), 3
+    )
     run = partial(ours, *workload.load(pytestconfig.rootpath), False, n_jobs=n_jobs)
     scores, seconds, mb = measured(run, 0.005)
     benchmark.group = workload.group
@@ -38,7 +40,13 @@ def test_start_up(benchmark, pytestconfig, tmp_path, start):
         pytest.skip("not in the quick form")
     script = "import sklearn.svm, sklearn.model_selection" if "scikit" in start else FIRST_SEARCH
     environment = os.environ | ({"NUMBA_CACHE_DIR": str(tmp_path)} if cold else {})
-    run = partial(subprocess.run, [sys.executable, "-c", script], env=environment, capture_output=True, check=True)
+    run = partial(
+        subprocess.run,
+        [sys.executable, "-c", script],
+        env=environment,
+        capture_output=True,
+        check=True,
+    )
     benchmark.group = "start-up"
     benchmark.extra_info.update(name=start)
     done = benchmark.pedantic(run, rounds=1 if cold else 5, warmup_rounds=0 if cold else 1)

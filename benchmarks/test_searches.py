@@ -20,7 +20,11 @@ SECONDS = 3  # a contender is repeated for about this long
 
 def swarm(X, y, space, cv, population, generations):
     options = {"max_evals": population * generations, "patience": None, "random_state": 0}
-    return SearchCV(SVC(), space, optimizer=PSO(population), cv=cv, refit=False, **options).fit(X, y).cv_results_
+    return (
+        SearchCV(SVC(), space, optimizer=PSO(population), cv=cv, refit=False, **options)
+        .fit(X, y)
+        .cv_results_
+    )
 
 
 def time_peer(run):
@@ -31,12 +35,16 @@ def time_peer(run):
 
 
 @pytest.mark.filterwarnings("ignore:The least populated class")
-@pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: f"{workload.group}-{workload.name}")
+@pytest.mark.parametrize(
+    "workload", WORKLOADS, ids=lambda workload: f"{workload.group}-{workload.name}"
+)
 def test_search(benchmark, pytestconfig, workload):
     if pytestconfig.option.quick and not workload.quick:
         pytest.skip("not in the quick form")
     try:
-        X, y, grid, cv = workload.load(pytestconfig.option.data or pytestconfig.rootpath / "no data")
+        X, y, grid, cv = workload.load(
+            pytestconfig.option.data or pytestconfig.rootpath / "no data"
+        )
     except FileNotFoundError:
         pytest.skip("needs --data")
     run = partial(ours, X, y, grid, cv, workload.pipeline)
@@ -44,7 +52,9 @@ def test_search(benchmark, pytestconfig, workload):
         run = partial(swarm, X, y, grid, cv, **workload.swarm)
     ours(np.eye(200), np.arange(200) % 3, {"gamma": [1, 2]}, 2, False)  # loads the compiled kernels
     _, seconds, mb = measured(run, 0.002 if not workload.swarm else 0.05)
-    scores = benchmark.pedantic(run, rounds=int(np.clip(SECONDS / seconds, 1 if seconds > 10 else 3, 15)))
+    scores = benchmark.pedantic(
+        run, rounds=int(np.clip(SECONDS / seconds, 1 if seconds > 10 else 3, 15))
+    )
     benchmark.group = workload.group
     info = benchmark.extra_info
     info.update(name=workload.name, target=workload.target, mb=mb)
@@ -66,7 +76,11 @@ def test_search(benchmark, pytestconfig, workload):
     expected = timed[REFERENCE][0]
     info["gap"] = np.abs(scores - expected).max()
     info["peers"] = {
-        name: {"seconds": seconds * scale, "mb": mb, "gap": np.nan_to_num(np.abs(found - expected), nan=1).max()}
+        name: {
+            "seconds": seconds * scale,
+            "mb": mb,
+            "gap": np.nan_to_num(np.abs(found - expected), nan=1).max(),
+        }
         for name, (found, seconds, mb) in timed.items()
     }
     assert info["gap"] <= TOLERANCE

@@ -33,7 +33,10 @@ class Workload:
         """Return X, y, the grid and the splitter."""
         X, y = self.source(folder)
         X = np.asarray(X, float)
-        grid = self.grid or {"C": [0.1, 1, 10, 100], "gamma": [g / X.shape[1] for g in (0.1, 1, 10)]}
+        grid = self.grid or {
+            "C": [0.1, 1, 10, 100],
+            "gamma": [g / X.shape[1] for g in (0.1, 1, 10)],
+        }
         cv = RepeatedStratifiedKFold(n_splits=self.folds, n_repeats=self.repeats, random_state=0)
         return X if self.pipeline else scale(X), np.unique(y, return_inverse=True)[1], grid, cv
 
@@ -68,7 +71,9 @@ def barley_markers(folder: Path) -> Data:
     markers = pd.read_csv(folder / "barley_markers.csv", index_col="line").fillna(0.5)
     rows = pd.read_csv(folder / "barley_traits.csv").dropna(subset="yield")
     rows = rows[rows["line"].isin(markers.index)]
-    return markers.loc[rows["line"]], rows["yield"] > rows.groupby("env")["yield"].transform("median")
+    return markers.loc[rows["line"]], rows["yield"] > rows.groupby("env")["yield"].transform(
+        "median"
+    )
 
 
 def digits(_: Path) -> Data:
@@ -102,17 +107,37 @@ BEANS, SATIMAGE = ("dry_bean.csv", "Class"), ("satimage.csv.gz", "classes")
 LETTER, SHUTTLE = ("letter.csv.gz", "lettr"), ("shuttle.csv.gz", "Class")
 FORAGES, WIDE_C = ("spectra_forages.csv.gz", "forage_type"), np.logspace(-1, 3, 5)
 SWARM_SPACE = {"C": loguniform(0.01, 1000), "gamma": loguniform(0.01, 1000)}
-DRAWS = ParameterSampler({"C": loguniform(0.1, 100), "gamma": loguniform(1e-3, 1)}, 16, random_state=0)
+DRAWS = ParameterSampler(
+    {"C": loguniform(0.1, 100), "gamma": loguniform(1e-3, 1)}, 16, random_state=0
+)
 POLY = {"kernel": ["poly"], "C": [0.1, 1, 10, 100], "degree": [2, 3], "gamma": [0.05], "coef0": [1]}
 
 WORKLOADS = [
-    Workload("wheat", "grids", wheat, rbf(np.logspace(-2, 3, 6), np.logspace(-3, 1, 9)), 10, 5, 100),
-    Workload("forages", "grids", table(*FORAGES), rbf(np.logspace(-1, 4, 6), np.logspace(-5, -1, 5)), 10, target=20),
+    Workload(
+        "wheat", "grids", wheat, rbf(np.logspace(-2, 3, 6), np.logspace(-3, 1, 9)), 10, 5, 100
+    ),
+    Workload(
+        "forages",
+        "grids",
+        table(*FORAGES),
+        rbf(np.logspace(-1, 4, 6), np.logspace(-5, -1, 5)),
+        10,
+        target=20,
+    ),
     Workload("satimage", "grids", table(*SATIMAGE), rbf(WIDE_C, [0.003, 0.03, 0.3]), target=20),
     Workload("beans", "grids", table(*BEANS), rbf(WIDE_C, [0.001, 0.01, 0.1, 1]), target=25),
     Workload("letter", "grids", table(*LETTER), rbf([1, 10, 100], [0.03, 0.3]), 3, target=15),
     Workload("shuttle", "grids", table(*SHUTTLE), rbf([1, 10, 100], [0.1, 1]), 3, target=20),
-    Workload("wheat_pso", "swarm", wheat, SWARM_SPACE, 10, 5, 150, swarm={"population": 50, "generations": 1000}),
+    Workload(
+        "wheat_pso",
+        "swarm",
+        wheat,
+        SWARM_SPACE,
+        10,
+        5,
+        150,
+        swarm={"population": 50, "generations": 1000},
+    ),
     Workload("digits", "tables", digits, target=8, quick=True),
     Workload("rice", "tables", rice, target=8),
     Workload("barley_sites", "tables", barley_sites, target=8),
@@ -128,8 +153,22 @@ WORKLOADS = [
     Workload("5000_features", "unlike", generated(500, 5000), quick=True),
     Workload("100_classes", "unlike", generated(3000, k=100, n_informative=12, class_sep=2)),
     Workload("30_rows", "unlike", generated(30, 5), quick=True),
-    Workload("random_search", "unlike", generated(2000, k=3), [{n: [v] for n, v in c.items()} for c in DRAWS], quick=True),
-    Workload("linear", "unlike", generated(2000, k=3), {"kernel": ["linear"], "C": [0.01, 0.1, 1, 10]}, quick=True),
+    Workload(
+        "random_search",
+        "unlike",
+        generated(2000, k=3),
+        [{n: [v] for n, v in c.items()} for c in DRAWS],
+        quick=True,
+    ),
+    Workload(
+        "linear",
+        "unlike",
+        generated(2000, k=3),
+        {"kernel": ["linear"], "C": [0.01, 0.1, 1, 10]},
+        quick=True,
+    ),
     Workload("polynomial", "unlike", generated(2000, k=3), POLY, quick=True),
-    Workload("huge_c", "unlike", generated(1500, 6, flip_y=0.1), rbf([1e3, 1e4, 1e5], [0.01, 0.1, 1])),
+    Workload(
+        "huge_c", "unlike", generated(1500, 6, flip_y=0.1), rbf([1e3, 1e4, 1e5], [0.01, 0.1, 1])
+    ),
 ]

@@ -12,13 +12,13 @@ import numpy as np
 # numba-cuda 0.30.4 needs this name, which NumPy 2.5 removed.
 vars(np).setdefault("row_stack", np.vstack)
 
+from gpusvm.kernels.sources import PTX_FOLDER, source_digest  # noqa: E402
+from gpusvm.kernels.warp import warp_entries  # noqa: E402
 from numba import cuda, types  # noqa: E402
 from numba.cuda.extending import core_models  # noqa: E402
 from numba.cuda.models import register_model  # noqa: E402
 
 from gpusvm.kernels import pointers  # noqa: E402
-from gpusvm.kernels.sources import PTX_FOLDER, source_digest  # noqa: E402
-from gpusvm.kernels.warp import warp_entries  # noqa: E402
 
 OLDEST_CARD = (7, 5)  # drivers compile this PTX for any later card
 
@@ -27,7 +27,7 @@ def main() -> None:
     register_model(pointers.StructType)(core_models.RecordModel)
     PTX_FOLDER.mkdir(exist_ok=True)
     card = SimpleNamespace(compute_capability=OLDEST_CARD)  # device functions ask for a card
-    with mock.patch("numba.cuda.dispatcher.get_current_device", lambda: card):
+    with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=card):
         for job, entry in warp_entries(cuda, pointers).items():
             ptx, _ = cuda.compile_ptx(entry, (types.int64,), cc=OLDEST_CARD)
             (mangled,) = re.findall(r"\.entry (\w+)", ptx)

@@ -3,10 +3,7 @@
 from math import inf
 
 from .jobs import (
-    COLD,
     CONVERGED,
-    FROM_ANCHOR,
-    FROM_GIVEN,
     MAX_SHARED_ROWS,
     NOT_FINITE,
     UNCONVERGED,
@@ -19,7 +16,8 @@ from .jobs import (
 from .loops import copy, fill
 from .newton import hold_out, keep_as_base
 from .programme import make_feasible, resize, settle, survey, use_kernel
-from .solver import solve, solve_plainly, try_newton, P
+from .solver import solve, solve_plainly, try_newton
+from .structs import F64, I32
 from .team import (
     WIDTH,
     append,
@@ -34,6 +32,7 @@ from .team import (
     load,
     magnitude,
     positions,
+    publish,
     routine,
     spread,
     stopped,
@@ -41,11 +40,12 @@ from .team import (
     sync,
     team_max,
     team_sum,
+    wait_for,
     where,
 )
 
 FLOAT32_ERROR = 2.0**-25
-DOUBTFUL_SHARE = P("DS", 0.1); GROW = P("GROW", 1); SH = P("SH", 1); DT = P("DT", 2)
+DOUBTFUL_SHARE = 0.1
 
 
 @routine
@@ -65,6 +65,12 @@ def _forget_gradient(whole: Programme, chain: Chain) -> None:
     copy(whole.gradient, chain.linear, whole.length)
 
 
+@inline
+def _start_cold(whole: Programme, chain: Chain) -> None:
+    fill(whole.beta, whole.length, 0.0)
+    _forget_gradient(whole, chain)
+
+
 @routine
 def _grow(whole: Programme, chain: Chain, growth: float) -> None:
     """Scale a solution up with C if most of its support vectors were at the bound."""
@@ -72,7 +78,7 @@ def _grow(whole: Programme, chain: Chain, growth: float) -> None:
     for t in range(0, whole.length, WIDTH):
         size, limit = magnitude(load(whole.beta, t)), load(whole.hi, t) - load(whole.lo, t)
         bounded = bounded + where(size == 0.0, 0, where(size * growth > 0.999999 * limit, 1, -1))
-    if team_sum(bounded) > 0 and GROW == 1 or GROW == 2:
+    if team_sum(bounded) > 0:
         sync()
         for t in range(0, whole.length, WIDTH):
             linear = load(chain.linear, t)
@@ -83,12 +89,14 @@ def _grow(whole: Programme, chain: Chain, growth: float) -> None:
 
 
 @routine
-def _depends_on_path(whole: Programme, chain: Chain, gap: float, intercept: float, tol: float) -> bool:
+def _depends_on_path(
+    whole: Programme, chain: Chain, gap: float, intercept: float, tol: float
+) -> bool:
     """Whether LIBSVM's answer can differ from this optimum, so that only its own path gives it."""
     held, near = positions(0) * 0, positions(0) * 0
     largest, least = spread(0.0), spread(-inf)
     corner = gap < -tol  # every β is at a bound, so every path finds the same β
-    doubt = 1e-12 if corner else DT * tol
+    doubt = 1e-12 if corner else 2 * tol
     for t in range(0, whole.length, WIDTH):
         out = (load(whole.lo, t) == load(whole.hi, t)) & (positions(t) < chain.n)
         decision = load(chain.linear, t) - load(whole.gradient, t) + intercept
@@ -137,7 +145,12 @@ def _reuse(problem: Problem, solved: Problem) -> bool:
         return False
     sync()
     if leader():
-        problem.support, problem.coef, problem.n_support = solved.support, solved.coef, solved.n_support
+        problem.state = solved.state
+        problem.support, problem.coef, problem.n_support = (
+            solved.support,
+            solved.coef,
+            solved.n_support,
+        )
         problem.intercept, problem.gap = solved.intercept, solved.gap
         problem.n_bounded, problem.steps, problem.status = 0, 0, CONVERGED
     sync()
@@ -145,13 +158,13 @@ def _reuse(problem: Problem, solved: Problem) -> bool:
 
 
 @routine
-def _share_tableau(space: SolveSpace, problem: Problem, steps: int) -> bool:
+def _share_tableau(space: SolveSpace, problem: Problem) -> bool:
     """Build the tableau of an all-rows solution, if its folds will repay that."""
     whole = space.whole
     _, intercept, n_free = survey(whole)
-    if n_free < 2 or whole.length > MAX_SHARED_ROWS or SH == 0:
+    if n_free < 2 or whole.length > MAX_SHARED_ROWS:
         return False
-    if SH * problem.n_folds * space.work < 0.4 * n_free * (whole.n + n_free):
+    if problem.n_folds * space.work < 0.4 * n_free * (whole.n + n_free):
         return False
     if try_newton(whole, space, intercept, 0.01 * problem.tol) < 0:
         return False
@@ -162,60 +175,86 @@ def _share_tableau(space: SolveSpace, problem: Problem, steps: int) -> bool:
     return True
 
 
-@routine
-def _solve_chain(job: SolveJob, chain: Chain, space: SolveSpace) -> None:
-    whole, stop = space.whole, job.queue.stop
-    length = resize(whole, chain.n)
-    copy(whole.columns.index, chain.rows, length)
-    kernel = anchor_kernel = -1
-    shared = False
-    for p in range(chain.n_problems):
-        problem = item(chain.problems, p)
-        if problem.smaller_c > 0 and _reuse(problem, item(chain.problems, p - problem.smaller_c)):
-            continue
-        if stopped(stop):
-            return
-        gradient_kernel, tol, steps = kernel, problem.tol, 0
-        if problem.kernel != kernel:
-            kernel = problem.kernel
-            use_kernel(whole, at(job.kernels, kernel))
-        _set_bounds(whole, chain, problem)
-        if leader():
-            space.work = 0.0
+@inline
+def _state(chain: Chain, anchor: Problem, space: SolveSpace) -> F64:
+    return anchor.state if chain.is_shared else space.anchor
 
-        plain = problem.plain != 0
-        if not plain:
-            if problem.start == FROM_ANCHOR:
-                copy(whole.beta, space.anchor_beta, length)
-                copy(whole.settled, space.anchor_beta, length)
-                copy(whole.gradient, space.anchor_gradient, length)
-                gradient_kernel = anchor_kernel
-            elif problem.start == FROM_GIVEN:
-                copy(whole.beta, problem.given, length)
-            elif problem.start == COLD:
-                fill(whole.beta, length, 0.0)
-            if gradient_kernel != kernel or problem.start == COLD or problem.start == FROM_GIVEN:
-                _forget_gradient(whole, chain)
-            if problem.growth > 1.0:
-                _grow(whole, chain, problem.growth)
-            if shared and not problem.is_anchor:
-                steps = hold_out(space.tableau, whole, tol)
-            make_feasible(whole, 0.0)
-            settle(whole)
-            steps += solve(space, tol, problem.max_steps, stop)
-            if problem.is_anchor:
-                shared = problem.n_folds > 0 and _share_tableau(space, problem, steps)
-                copy(space.anchor_beta, whole.beta, length)
-                copy(space.anchor_gradient, whole.gradient, length)
-                anchor_kernel = kernel
-            gap, intercept, _ = survey(whole)
-            plain = _depends_on_path(whole, chain, gap, intercept, tol)
-        if plain:
-            fill(whole.beta, length, 0.0)
-            _forget_gradient(whole, chain)
-            steps = solve_plainly(space, tol, problem.max_steps, stop)
-            gap, intercept, _ = survey(whole)
-        _report(whole, problem, gap, intercept, steps)
+
+@routine
+def _start_warm(chain: Chain, problem: Problem, space: SolveSpace) -> None:
+    """Take over the parent's solution, and its gradient if the kernel is the same."""
+    whole, parent = space.whole, item(chain.problems, problem.parent)
+    if parent.is_anchor:
+        state = _state(chain, parent, space)
+        copy(whole.beta, state, whole.length)
+        copy(whole.settled, state, whole.length)
+        copy(whole.gradient, at(state, whole.length), whole.length)
+    if parent.kernel != problem.kernel:
+        _forget_gradient(whole, chain)
+    if problem.growth > 1.0:
+        _grow(whole, chain, problem.growth)
+
+
+@routine
+def _solve_problem(
+    chain: Chain, problem: Problem, space: SolveSpace, has_base: bool, stop: I32
+) -> bool:
+    """Solve and report. Returns whether the tableau now holds a base that folds can start from."""
+    whole, tol = space.whole, problem.tol
+    _set_bounds(whole, chain, problem)
+    if not problem.plain:
+        steps = 0
+        if problem.parent < 0:
+            _start_cold(whole, chain)
+        else:
+            _start_warm(chain, problem, space)
+        if has_base and not problem.is_anchor:
+            steps = hold_out(space.tableau, whole, tol)
+        make_feasible(whole, 0.0)
+        settle(whole)
+        steps += solve(space, tol, problem.max_steps, stop)
+        if problem.is_anchor:
+            has_base = problem.n_folds > 0 and _share_tableau(space, problem)
+            state = _state(chain, problem, space)
+            copy(state, whole.beta, whole.length)
+            copy(at(state, whole.length), whole.gradient, whole.length)
+        gap, intercept, _ = survey(whole)
+        if not _depends_on_path(whole, chain, gap, intercept, tol):
+            _report(whole, problem, gap, intercept, steps)
+            return has_base
+    _start_cold(whole, chain)
+    steps = solve_plainly(space, tol, problem.max_steps, stop)
+    gap, intercept, _ = survey(whole)
+    _report(whole, problem, gap, intercept, steps)
+    return has_base
+
+
+@routine
+def _work_on(job: SolveJob, chain: Chain, space: SolveSpace) -> None:
+    """Take runs of a chain's problems until none is left. No result depends on who takes which."""
+    whole, stop, solved = space.whole, job.queue.stop, at(chain.progress, 1)
+    kernel, has_base = -1, False
+    while True:
+        first = claim(chain.progress) * chain.run_length
+        if first >= chain.n_problems or stopped(stop):
+            return
+        if kernel < 0:
+            copy(whole.columns.index, chain.rows, resize(whole, chain.n))
+        for p in range(first, first + chain.run_length):
+            problem = item(chain.problems, p)
+            if chain.is_shared:
+                for earlier in problem.parent, problem.smaller_c:
+                    if earlier >= 0 and not wait_for(at(solved, earlier), stop):
+                        return
+            if problem.smaller_c < 0 or not _reuse(
+                problem, item(chain.problems, problem.smaller_c)
+            ):
+                if problem.kernel != kernel:
+                    kernel = problem.kernel
+                    use_kernel(whole, at(job.kernels, kernel))
+                has_base = _solve_problem(chain, problem, space, has_base, stop)
+            if chain.is_shared:
+                publish(at(solved, p))
 
 
 @routine
@@ -225,4 +264,4 @@ def run_solve(job: SolveJob, team: int) -> None:
         task = claim(job.queue.next)
         if task >= job.queue.n_tasks:
             return
-        _solve_chain(job, item(job.chains, task), item(job.spaces, team))
+        _work_on(job, item(job.chains, task), item(job.spaces, team))

@@ -5,9 +5,9 @@ class pair of the ballot.
 """
 
 from .gram import compute_rows, pack
-from .jobs import Ballot, DecideJob, DecideSpace, Kernel, Machine
-from .loops import fill, padded
-from .structs import F64, I32, Lanes
+from .jobs import Ballot, DecideJob, DecideSpace, Machine
+from .loops import fill, padded, put
+from .structs import F64, Lanes
 from .team import (
     WIDTH,
     append,
@@ -17,7 +17,6 @@ from .team import (
     gather,
     inline,
     item,
-    larger,
     leader,
     load,
     positions,
@@ -28,6 +27,7 @@ from .team import (
     store,
     store_before,
     sync,
+    team_max,
     where,
 )
 
@@ -66,30 +66,40 @@ def _decision(machine: Machine, tile: F64) -> Lanes:
 
 
 @routine
-def _vote(ballot: Ballot, space: DecideSpace, first: int) -> None:
-    """Classify one row in each lane. A tie goes to the first class, as in LIBSVM."""
-    k, n_models, end = ballot.n_classes, ballot.n_models, ballot.n_columns
-    n_pairs, pair = k * (k - 1) // 2, 0
-    fill(space.votes, n_models * k * WIDTH, 0)
-    for a in range(k):
-        for b in range(a + 1, k):
-            value = spread(0.0)
-            for m in range(n_models):
-                machine = item(ballot.machines, m * n_pairs + pair)
-                if not machine.repeats:
-                    value = _decision(machine, space.tile)
-                if ballot.keep_values:
-                    store_before(at(ballot.values, (m * n_pairs + pair) * ballot.stride), first, value, end)
-                votes, wins = at(space.votes, m * k * WIDTH), where(value > 0.0, 1, 0)
-                store(votes, a * WIDTH, load(votes, a * WIDTH) + wins)
-                store(votes, b * WIDTH, load(votes, b * WIDTH) + 1 - wins)
-            pair += 1
-    for m in range(n_models):
-        most = winner = positions(0) * 0
-        for a in range(k):
-            count = load(space.votes, (m * k + a) * WIDTH)
-            winner, most = where(count > most, a, winner), larger(most, count)
-        store_before(at(ballot.labels, m * ballot.stride), first, winner, end)
+def _elect(ballot: Ballot, space: DecideSpace, model: int, first: int, favourite: int) -> int:
+    """Classify one row in each lane, and return one of the winners as the next favourite.
+
+    The class with the most votes has the fewest losses, and a tie goes to the first, as in LIBSVM.
+    Losses only grow, so a class that has fought all its duels and still has the fewest has won.
+    Most duels between the other classes are then never needed.
+    """
+    k, losses, finished, end = ballot.n_classes, space.losses, space.finished, ballot.n_columns
+    first_machine = model * (k * (k - 1) // 2)
+    fill(losses, k * WIDTH, 0)
+    fill(finished, padded(k), 0)
+    winner, turn = positions(0) * 0, 0 if ballot.keep_values else favourite
+    while turn >= 0:
+        for other in range(k):
+            if other == turn or finished[other]:
+                continue
+            a, b = min(turn, other), max(turn, other)
+            index = first_machine + a * (2 * k - a - 3) // 2 + b - 1
+            value = _decision(item(ballot.machines, index), space.tile)
+            if ballot.keep_values:
+                store_before(at(ballot.values, index * ballot.stride), first, value, end)
+            store(losses, a * WIDTH, load(losses, a * WIDTH) + where(value > 0.0, 0, 1))
+            store(losses, b * WIDTH, load(losses, b * WIDTH) + where(value > 0.0, 1, 0))
+        put(finished, turn, 1)
+        if ballot.keep_values and turn + 1 < k:
+            turn += 1
+            continue
+        winner, fewest = positions(0) * 0, load(losses, 0)
+        for c in range(1, k):
+            count = load(losses, c * WIDTH)
+            winner, fewest = where(count < fewest, c, winner), smaller(fewest, count)
+        turn = team_max(where(gather(finished, winner) == 0, winner, -1))
+    store_before(at(ballot.labels, model * ballot.stride), first, winner, end)
+    return team_max(where(positions(0) == WIDTH - 1, winner, 0))
 
 
 @routine
@@ -102,12 +112,17 @@ def run_decide(job: DecideJob, team: int) -> None:
             return
         ballot = item(job.ballots, task)
         kernel, n_support = item(job.kernels, ballot.kernel), _list_support(ballot, space)
+        favourite = 0
         for first in range(0, ballot.n_columns, WIDTH):
             if stopped(job.queue.stop):
                 return
             index = gather(ballot.columns, smaller(positions(first), ballot.n_columns - 1))
+            sync()
             store(space.columns.index, 0, index)
             pack(kernel, space.columns, WIDTH)
             support = space.support
-            compute_rows(kernel, support, n_support, space.columns, WIDTH, space.tile, support, WIDTH)
-            _vote(ballot, space, first)
+            compute_rows(
+                kernel, support, n_support, space.columns, WIDTH, space.tile, support, WIDTH
+            )
+            for model in range(ballot.n_models):
+                favourite = _elect(ballot, space, model, first, favourite)

@@ -6,13 +6,13 @@ So a value does not depend on the tile that it was computed in, or on whether it
 from typing import Any
 
 from .jobs import LINEAR, POLY, RBF, Columns, GramJob, Kernel
-from .loops import padded
+from .loops import look_up, padded
 from .structs import I32, Lanes, Ptr
 from .team import (
     WIDTH,
     at,
     claim,
-    exp,
+    exp2,
     fma,
     gather,
     inline,
@@ -31,6 +31,7 @@ from .team import (
     widen,
 )
 
+LOG2_E = 1.4426950408889634
 PANEL_VALUES = 4096  # features of the columns in use at once: 32 KB, to stay in the L1 cache
 
 
@@ -47,15 +48,17 @@ def of_product(kernel: Kernel, product: Lanes) -> Lanes:
                 power = power * x
             x, exponent = x * x, exponent >> 1
         return power
-    decay = exp(magnitude(x) * -2.0)
+    decay = exp2(magnitude(x) * (-2.0 * LOG2_E))
     return where(x < 0.0, decay - 1.0, 1.0 - decay) / (1.0 + decay)
 
 
 @inline
-def of_distance(product: Lanes, norms: Lanes, gamma: float, noise: float) -> Lanes:
-    """Apply the RBF kernel. Equal rows give exactly one."""
+def _value(kernel: Kernel, product: Lanes, norms: Lanes) -> Lanes:
+    """Apply the kernel, given the sum of two squared lengths. Equal rows are at distance zero."""
+    if kernel.kind != RBF:
+        return of_product(kernel, product)
     distance = fma(product, -2.0, norms)
-    return exp(where(distance > norms * noise, distance * -gamma, 0.0))
+    return exp2(where(distance > norms * kernel.noise, distance * (-LOG2_E * kernel.gamma), 0.0))
 
 
 @routine
@@ -68,6 +71,49 @@ def pack(kernel: Kernel, columns: Columns, length: int) -> None:
         panel, first = at(columns.panels, t * d), widen(index) * d
         for k in range(d):
             store(panel, k * WIDTH, gather(at(kernel.columns, k), first))
+    sync()
+
+
+@routine
+def _four_rows(
+    kernel: Kernel,
+    rows: I32,
+    columns: Columns,
+    begin: int,
+    end: int,
+    out: Ptr[Any],
+    places: I32,
+    stride: int,
+) -> None:
+    """Compute four rows at once, so that they share each load of the columns' features."""
+    d, panels, norms, row_norms = kernel.n_features, columns.panels, columns.norms, kernel.row_norms
+    x0, x1 = at(kernel.rows, rows[0] * d), at(kernel.rows, rows[1] * d)
+    x2, x3 = at(kernel.rows, rows[2] * d), at(kernel.rows, rows[3] * d)
+    for t in range(begin, end, WIDTH):
+        panel = at(panels, t * d)
+        p0 = p1 = p2 = p3 = spread(0.0)
+        for k in range(d):
+            z = load(panel, k * WIDTH)
+            p0, p1 = fma(z, x0[k], p0), fma(z, x1[k], p1)
+            p2, p3 = fma(z, x2[k], p2), fma(z, x3[k], p3)
+        for r in range(4):
+            value = _value(kernel, p0, load(norms, t) + row_norms[rows[r]])
+            store_before(at(out, places[r] * stride), t, value, end)
+            p0, p1, p2 = p1, p2, p3
+
+
+@routine
+def _one_row(
+    kernel: Kernel, row: int, columns: Columns, begin: int, end: int, out: Ptr[Any]
+) -> None:
+    d, panels, norms, norm = kernel.n_features, columns.panels, columns.norms, kernel.row_norms[row]
+    x, products = at(kernel.rows, row * d), at(kernel.products, row * kernel.stride)
+    for t in range(begin, end, WIDTH):
+        product = look_up(products, columns.index, t) if d == 0 else spread(0.0)
+        panel = at(panels, t * d)
+        for k in range(d):
+            product = fma(load(panel, k * WIDTH), x[k], product)
+        store_before(out, t, _value(kernel, product, load(norms, t) + norm), end)
 
 
 @routine
@@ -76,43 +122,14 @@ def compute_rows(
     out: Ptr[Any], places: I32, stride: int,
 ) -> None:  # fmt: skip
     """Set ``out[places[r], :n_columns]`` to the kernel between ``rows[r]`` and the columns."""
-    d, gamma, noise, is_rbf = kernel.n_features, kernel.gamma, kernel.noise, kernel.kind == RBF
-    panels, norms, row_norms, tabled = columns.panels, columns.norms, kernel.row_norms, kernel.stride
-    span = n_columns if tabled else padded(PANEL_VALUES // (d + 1) + 1)
-    n_tiled = 0 if tabled else n_rows - n_rows % 4
+    d = kernel.n_features
+    span, n_tiled = (padded(PANEL_VALUES // d + 1), n_rows - n_rows % 4) if d else (n_columns, 0)
     for begin in range(0, n_columns, span):
         end = min(begin + span, n_columns)
-        for r in range(0, n_tiled, 4):  # four rows share each load of a panel
-            x0, x1 = at(kernel.rows, rows[r] * d), at(kernel.rows, rows[r + 1] * d)
-            x2, x3 = at(kernel.rows, rows[r + 2] * d), at(kernel.rows, rows[r + 3] * d)
-            for t in range(begin, end, WIDTH):
-                panel = at(panels, t * d)
-                p0 = p1 = p2 = p3 = spread(0.0)
-                for k in range(d):
-                    z = load(panel, k * WIDTH)
-                    p0, p1 = fma(z, x0[k], p0), fma(z, x1[k], p1)
-                    p2, p3 = fma(z, x2[k], p2), fma(z, x3[k], p3)
-                for i in range(r, r + 4):
-                    if is_rbf:
-                        value = of_distance(p0, load(norms, t) + row_norms[rows[i]], gamma, noise)
-                    else:
-                        value = of_product(kernel, p0)
-                    store_before(at(out, places[i] * stride), t, value, end)
-                    p0, p1, p2 = p1, p2, p3
+        for r in range(0, n_tiled, 4):
+            _four_rows(kernel, at(rows, r), columns, begin, end, out, at(places, r), stride)
         for r in range(n_tiled, n_rows):
-            row, target = rows[r], at(out, places[r] * stride)
-            for t in range(begin, end, WIDTH):
-                if tabled:
-                    product = gather(at(kernel.products, row * tabled), load(columns.index, t))
-                else:
-                    x, panel, product = at(kernel.rows, row * d), at(panels, t * d), spread(0.0)
-                    for k in range(d):
-                        product = fma(load(panel, k * WIDTH), x[k], product)
-                if is_rbf:
-                    value = of_distance(product, load(norms, t) + row_norms[row], gamma, noise)
-                else:
-                    value = of_product(kernel, product)
-                store_before(target, t, value, end)
+            _one_row(kernel, rows[r], columns, begin, end, at(out, places[r] * stride))
 
 
 @routine

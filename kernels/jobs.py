@@ -7,7 +7,6 @@ PAD = WARP  # arrays are padded to the widest team
 KINDS = ("linear", "poly", "rbf", "sigmoid")
 LINEAR, POLY, RBF, SIGMOID = range(4)
 CONVERGED, UNCONVERGED, NOT_FINITE = range(3)
-COLD, FROM_PREVIOUS, FROM_ANCHOR, FROM_GIVEN = range(4)
 
 MAX_BLOCK_ROWS = 2000  # the largest working set
 MAX_NEWTON_ROWS = 2048  # the longest column of a tableau
@@ -83,12 +82,12 @@ class Problem(Struct):
     tol: float
     max_steps: int
     plain: int  # follow LIBSVM's own path: a cold start, and SMO alone
-    start: int  # COLD, FROM_PREVIOUS, FROM_ANCHOR or FROM_GIVEN
-    growth: float  # this C over the C of the start
-    given: F64  # β by variable, for FROM_GIVEN
-    is_anchor: int  # later problems start from this one
-    n_folds: int  # how many of those only hold rows out
-    smaller_c: int  # how many places back the same problem stands with a smaller C, or 0
+    parent: int  # the problem whose solution this one starts from, or −1 to start cold
+    growth: float  # this C over the parent's
+    is_anchor: int  # it is the parent of problems other than the next
+    state: F64  # where an anchor of a shared chain leaves its β and gradient
+    n_folds: int  # how many of its children only hold rows out
+    smaller_c: int  # the same problem with the next smaller C, or −1
     support: I32  # out: the rows with β ≠ 0
     coef: F64  # out: their β
     n_support: int
@@ -100,7 +99,7 @@ class Problem(Struct):
 
 
 class Chain(Struct):
-    """Problems over the same variables, solved in order by one team."""
+    """Problems over the same variables, taken in order by one team or several."""
 
     n: int
     n_positive: int  # these come first
@@ -108,6 +107,9 @@ class Chain(Struct):
     linear: F64  # p
     problems: Ptr[Problem]
     n_problems: int
+    run_length: int  # a team takes this many problems at a time
+    is_shared: int  # whether several teams may work on it
+    progress: I32  # the runs taken, then for each problem whether it is solved
 
 
 class Programme(Struct):
@@ -129,9 +131,14 @@ class Programme(Struct):
     n_filled: int
     slot: I32  # by variable; −1 if its row is not cached
     owner: I32  # by slot
+    cursor: int  # rows before this one have been computed ahead of need
     listed: I32
     missing_rows: I32
     missing_slots: I32
+    members: I32  # a working set's variables, as numbered in the whole
+    borrows: int  # the length of the whole's rows, if this copies from those that are cached
+    outer_slot: I32
+    outer_cache: F32
 
 
 class Tableau(Struct):
@@ -161,15 +168,13 @@ class SolveSpace(Struct):
     whole: Programme
     block: Programme
     tableau: Tableau
-    members: I32  # the block's variables
-    anchor_beta: F64
-    anchor_gradient: F64
+    anchor: F64  # β and gradient, in a chain that is not shared
     gradient32: F32
     rise: F32
     fall: F32
     work: float  # a count of the arithmetic done, for choosing between methods
-    credit: int
-    tol: float
+    credit: int  # SMO steps since the last Newton steps, in this problem's earlier working sets
+    tol: float  # the whole problem's, which a working set's Newton steps aim for
 
 
 class SolveJob(Struct):
@@ -188,7 +193,6 @@ class Machine(Struct):
     coef: F64
     n_support: int
     intercept: float
-    repeats: int  # it equals the previous model's machine for the same pair
 
 
 class Ballot(Struct):
@@ -212,7 +216,8 @@ class DecideSpace(Struct):
     used: I32
     support: I32
     tile: F64  # (n_rows, WIDTH)
-    votes: I32  # (n_models, n_classes, WIDTH)
+    losses: I32  # (n_classes, WIDTH)
+    finished: I32  # by class: whether it has fought all its duels
 
 
 class DecideJob(Struct):

@@ -2,8 +2,22 @@
 
 from typing import Any
 
-from .structs import F64, Lanes, Ptr
-from .team import WIDTH, fma, inline, leader, load, routine, store, sync, team_max, where
+from .structs import F64, I32, Lanes, Ptr
+from .team import (
+    WIDTH,
+    any_lane,
+    fma,
+    gather,
+    inline,
+    leader,
+    load,
+    positions,
+    routine,
+    store,
+    sync,
+    team_max,
+    where,
+)
 
 
 @inline
@@ -34,6 +48,13 @@ def copy(out: Ptr[Any], source: Ptr[Any], length: int) -> None:
     for t in range(0, length, WIDTH):
         store(out, t, load(source, t))
     sync()
+
+
+@inline
+def look_up(table: Ptr[Any], index: I32, start: int) -> Lanes:
+    """Return ``table[index[start + lane]]``, with one load if the indices are consecutive."""
+    first, wanted = index[start], load(index, start)
+    return gather(table, wanted) if any_lane(wanted != positions(first)) else load(table, first)
 
 
 @inline

@@ -93,7 +93,13 @@ def _steer(tableau: Tableau, length: int, column: F64, change: float, time: floa
 
 @routine
 def _sweep(
-    tableau: Tableau, programme: Programme, column: F64, j: int, time: float, pace: float, goal: float
+    tableau: Tableau,
+    programme: Programme,
+    column: F64,
+    j: int,
+    time: float,
+    pace: float,
+    goal: float,
 ) -> None:
     """Swap what variable j holds and what it moves, and give the newly held quantity a pace."""
     leaving, pivot = tableau.basic[j] != 0, _pivot_of(tableau, column, j)
@@ -236,7 +242,9 @@ def newton(tableau: Tableau, programme: Programme, intercept: float, tol: float)
     sync()
     for t in range(0, length, WIDTH):
         value = load(beta, t)
-        n_free = append(free, n_free, t, (value > load(programme.lo, t)) & (value < load(programme.hi, t)))
+        n_free = append(
+            free, n_free, t, (value > load(programme.lo, t)) & (value < load(programme.hi, t))
+        )
         largest = larger(largest, magnitude(load(programme.diagonal, t)))
     scale = 1.0 / team_max(largest)
     if leader():
@@ -247,7 +255,9 @@ def newton(tableau: Tableau, programme: Programme, intercept: float, tol: float)
         j = free[k]
         column = _column(tableau, programme, j)
         if column[j] > MIN_CURVATURE:  # the others are driven one by one, to a bound
-            _sweep(tableau, programme, column, j, 1.0, (programme.gradient[j] - intercept) * scale, 0.0)
+            _sweep(
+                tableau, programme, column, j, 1.0, (programme.gradient[j] - intercept) * scale, 0.0
+            )
         if k == 0:
             column = _column(tableau, programme, programme.n)
             _sweep(tableau, programme, column, programme.n, 1.0, 0.0, 0.0)
@@ -283,5 +293,13 @@ def hold_out(tableau: Tableau, programme: Programme, tol: float) -> int:
     for k in range(n_held):
         j = held[k]
         if tableau.basic[j] != 0:
-            _sweep(tableau, programme, _column(tableau, programme, j), j, 1.0, -programme.settled[j], 0.0)
+            _sweep(
+                tableau,
+                programme,
+                _column(tableau, programme, j),
+                j,
+                1.0,
+                -programme.settled[j],
+                0.0,
+            )
     return _optimise(tableau, programme, tol, min(tableau.capacity - 1, n_held + length), True)

@@ -10,7 +10,7 @@ from numba.extending import intrinsic, models, register_model
 from .structs import Struct, dtype_of, pointee
 
 
-class StructType(types.Record):  # type: ignore[misc]
+class StructType(types.Record):
     """A Numba record that may hold typed pointers, which NumPy's own cannot."""
 
     def __init__(self, struct: type[Struct]) -> None:
@@ -39,7 +39,11 @@ def numba_type(annotation: Any) -> Any:
     """Return the type in which kernels see a field or a whole structure."""
     if target := pointee(annotation):
         return types.CPointer(numba_type(target))
-    return StructType(annotation) if issubclass(annotation, Struct) else from_dtype(dtype_of(annotation))
+    return (
+        StructType(annotation)
+        if issubclass(annotation, Struct)
+        else from_dtype(dtype_of(annotation))
+    )
 
 
 def from_address(struct: type[Struct]) -> Any:
@@ -80,7 +84,7 @@ def peek(typer: Any, pointer: Any) -> Any:
     """Read a 32-bit flag that another thread may set; the compiler cannot hoist this read."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load_atomic(args[0], "monotonic", 4)
+        return builder.load_atomic(args[0], "acquire", 4)
 
     return types.int32(pointer), emit
 
@@ -90,7 +94,7 @@ def fetch_add(typer: Any, pointer: Any, amount: Any) -> Any:
     """Add to a counter atomically and return its former value."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.atomic_rmw("add", *args, "monotonic")
+        return builder.atomic_rmw("add", *args, "seq_cst")
 
     return types.int32(pointer, types.int32), emit
 

@@ -14,6 +14,7 @@ from .team import (
     WIDTH,
     append,
     at,
+    gather,
     inline,
     item,
     larger,
@@ -53,7 +54,7 @@ def use_kernel(programme: Programme, kernel: Ptr[Kernel]) -> None:
     function, length = item(kernel, 0), programme.length
     fill(programme.slot, length, -1)
     if leader():
-        programme.kernel, programme.n_filled = kernel, 0
+        programme.kernel, programme.n_filled, programme.cursor = kernel, 0, 0
     pack(function, programme.columns, length)
     for t in range(0, length, WIDTH):
         if function.kind == RBF:
@@ -63,46 +64,82 @@ def use_kernel(programme: Programme, kernel: Ptr[Kernel]) -> None:
     sync()
 
 
+@inline
+def reserve(programme: Programme, variable: int) -> int:
+    """Give a variable's row a slot in the cache. The oldest row leaves."""
+    filled = programme.n_filled
+    place = filled if filled < programme.n_slots else filled % programme.n_slots
+    sync()
+    if leader():
+        if filled >= programme.n_slots:
+            programme.slot[programme.owner[place]] = -1
+        programme.slot[variable], programme.owner[place], programme.n_filled = (
+            place,
+            variable,
+            filled + 1,
+        )
+    sync()
+    return place
+
+
 @routine
 def fetch(programme: Programme, variables: I32, count: int) -> None:
-    """Make sure that the rows of up to ``FETCH`` variables are cached. The oldest rows leave."""
-    slot, rows, slots = programme.slot, programme.missing_rows, programme.missing_slots
+    """Make sure that the rows of up to ``FETCH`` variables are cached."""
+    rows, slots, length = programme.missing_rows, programme.missing_slots, programme.length
     while True:  # a row that was present can be evicted by a later one of the same call
-        n_missing = 0
+        n_missing, filled = 0, programme.n_filled
         for k in range(count):
             variable = variables[k]
-            if slot[variable] < 0:
-                filled = programme.n_filled
-                place = filled % programme.n_slots
-                sync()
-                if leader():
-                    if filled >= programme.n_slots:
-                        slot[programme.owner[place]] = -1
-                    slot[variable], programme.owner[place] = place, variable
-                    rows[n_missing], slots[n_missing] = programme.columns.index[variable], place
-                    programme.n_filled = filled + 1
-                sync()
+            if programme.slot[variable] >= 0:
+                continue
+            place = reserve(programme, variable)
+            if programme.borrows and programme.outer_slot[programme.members[variable]] >= 0:
+                source = at(
+                    programme.outer_cache,
+                    programme.outer_slot[programme.members[variable]] * programme.borrows,
+                )
+                out = at(programme.cache, place * length)
+                for t in range(0, length, WIDTH):
+                    store(out, t, gather(source, load(programme.members, t)))
+            else:
+                put(rows, n_missing, programme.columns.index[variable])
+                put(slots, n_missing, place)
                 n_missing += 1
-        if n_missing == 0:
-            return
-        kernel, length = item(programme.kernel, 0), programme.length
-        compute_rows(kernel, rows, n_missing, programme.columns, length, programme.cache, slots, length)
+        if n_missing:
+            compute_rows(
+                item(programme.kernel, 0),
+                rows,
+                n_missing,
+                programme.columns,
+                length,
+                programme.cache,
+                slots,
+                length,
+            )
         sync()
-        if programme.n_filled <= programme.n_slots:
+        if programme.n_filled == filled or programme.n_filled <= programme.n_slots:
             return
 
 
 @routine
 def _fetch_one(programme: Programme, variable: int) -> None:
-    wanted, count = at(programme.missing_slots, FETCH), 1
+    wanted, count, cursor = at(programme.missing_slots, FETCH), 1, programme.cursor
     put(wanted, 0, variable)
-    # Four rows cost about as much as two. Once an eighth of all rows has been asked for,
+    # Four rows cost about as much as two. Once a good share of all rows has been asked for,
     # most of the others will be too.
-    if programme.n_slots == programme.n and 8 * programme.n_filled > programme.n:
-        for other in range(variable - 1, max(variable - 32, -1), -1):
-            if count < 4 and programme.slot[other] < 0:
-                put(wanted, count, other)
+    if (
+        programme.n_slots == programme.n
+        and not programme.borrows
+        and 8 * programme.n_filled > programme.n
+    ):
+        while count < 4 and cursor < programme.n:
+            if programme.slot[cursor] < 0 and cursor != variable:
+                put(wanted, count, cursor)
                 count += 1
+            cursor += 1
+        sync()
+        if leader():
+            programme.cursor = cursor
     fetch(programme, wanted, count)
 
 
@@ -122,7 +159,12 @@ def kernel_row(programme: Programme, variable: int) -> F32:
 @routine
 def settle(programme: Programme) -> int:
     """Bring the float64 gradient up to date with β, and return how many variables had moved."""
-    beta, settled, moved, length = programme.beta, programme.settled, programme.listed, programme.length
+    beta, settled, moved, length = (
+        programme.beta,
+        programme.settled,
+        programme.listed,
+        programme.length,
+    )
     count = 0
     sync()
     for t in range(0, length, WIDTH):
@@ -135,7 +177,12 @@ def settle(programme: Programme) -> int:
         if programme.n_filled != programme.n or programme.n_slots < programme.n:
             fetch(programme, at(moved, begin), last + 1 - begin)
         for k in range(begin, last + 1, 4):
-            a, b, c, d = moved[k], moved[min(k + 1, last)], moved[min(k + 2, last)], moved[min(k + 3, last)]
+            a, b, c, d = (
+                moved[k],
+                moved[min(k + 1, last)],
+                moved[min(k + 2, last)],
+                moved[min(k + 3, last)],
+            )
             add_rows(
                 programme.gradient, length,
                 cached_row(programme, a), cached_row(programme, b),
@@ -156,12 +203,21 @@ def survey(programme: Programme) -> tuple[float, float, int]:
     beta, lo, hi, gradient = programme.beta, programme.lo, programme.hi, programme.gradient
     tops, bottoms, sums, counts = spread(-inf), spread(-inf), spread(0.0), like(programme.slot, 0)
     for t in range(0, programme.length, WIDTH):
-        g, rises, falls = load(gradient, t), load(beta, t) < load(hi, t), load(beta, t) > load(lo, t)
+        g, rises, falls = (
+            load(gradient, t),
+            load(beta, t) < load(hi, t),
+            load(beta, t) > load(lo, t),
+        )
         tops = larger(tops, where(rises, g, -inf))
         bottoms = larger(bottoms, where(falls, 0.0 - g, -inf))
         sums = sums + where(rises & falls, g, g * 0.0)  # so that NaN anywhere reaches the sum
         counts = counts + where(rises & falls, 1, 0)
-    top, bottom, total, n_free = team_max(tops), -team_max(bottoms), team_sum(sums), team_sum(counts)
+    top, bottom, total, n_free = (
+        team_max(tops),
+        -team_max(bottoms),
+        team_sum(sums),
+        team_sum(counts),
+    )
     if total != total:
         return total, total, 0
     if n_free > 0:
@@ -189,7 +245,10 @@ def make_feasible(programme: Programme, total: float) -> None:
         store(beta, t, value)
         reach = where((value > low) & (value < high), magnitude(value), 0.0)
         sums = sums + value
-        to_rise, to_fall = to_rise + smaller(reach, high - value), to_fall + smaller(reach, value - low)
+        to_rise, to_fall = (
+            to_rise + smaller(reach, high - value),
+            to_fall + smaller(reach, value - low),
+        )
     excess = team_sum(sums) - total
     if abs(excess) <= hair:
         sync()

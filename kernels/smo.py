@@ -29,7 +29,9 @@ f32 = np.float32
 
 
 @inline
-def _step(up: float, top: float, down: float, bottom: float, move: float, hair: float) -> tuple[float, float]:
+def _step(
+    up: float, top: float, down: float, bottom: float, move: float, hair: float
+) -> tuple[float, float]:
     """Raise one β and lower another, within their bounds, rounding exactly as LIBSVM does."""
     total, new_up, new_down = up + down, up + move, down - move
     if total > top + bottom:
@@ -38,11 +40,16 @@ def _step(up: float, top: float, down: float, bottom: float, move: float, hair: 
     elif new_down < bottom:
         new_up, new_down = total - bottom, bottom
     near = hair * (abs(new_up) + abs(new_down) + abs(up) + abs(down))
-    return top if top - new_up <= near else new_up, bottom if new_down - bottom <= near else new_down
+    return (
+        top if top - new_up <= near else new_up,
+        bottom if new_down - bottom <= near else new_down,
+    )
 
 
 @routine
-def smo(programme: Programme, space: SolveSpace, g: Ptr[Any], tol: float, budget: int, hair: float) -> int:
+def smo(
+    programme: Programme, space: SolveSpace, g: Ptr[Any], tol: float, budget: int, hair: float
+) -> int:
     """Take at most ``budget`` steps, in the precision of the gradient ``g``; return how many.
 
     A β that ends within ``hair`` of a bound, relative to the pair's size, is put on it.
@@ -78,7 +85,9 @@ def smo(programme: Programme, space: SolveSpace, g: Ptr[Any], tol: float, budget
         row_j = kernel_row(programme, j)
         row_i = kernel_row(programme, i)  # row j may have taken its place
         bend = np.float64(diagonal[i]) + np.float64(diagonal[j]) - 2.0 * np.float64(row_i[j])
-        new_i, new_j = _step(beta[i], hi[i], beta[j], lo[j], np.float64(top - g[j]) / max(bend, TAU), hair)
+        new_i, new_j = _step(
+            beta[i], hi[i], beta[j], lo[j], np.float64(top - g[j]) / max(bend, TAU), hair
+        )
         by_i, by_j = like(g, new_i - beta[i]), like(g, new_j - beta[j])
         sync()
         if leader():

@@ -13,17 +13,19 @@ from .smo import smo
 from .structs import I32
 from .team import WIDTH, inline, leader, load, routine, spread, stopped, store, sync, team_sum
 from .working_set import close_block, open_block
-import os
-P = lambda k, v: float(os.environ.get(k, v))
-DENSE_ROWS = P("DENSE", 384)
-LEAST_EXTRA = int(P("EXTRA", 128)); EXF = P("EXF", .5); INNER = P("INNER", .05); PAY = P("PAY", .25); BURST = P("BURST", 1); NC = P("NC", .4); WH = P("WH", .5)
+
+# These were swept on fifteen tables, where the mean time is flat around them.
+DENSE_ROWS = 384  # up to here, choosing a working set costs more than it saves
+LEAST_EXTRA = 128  # bounded variables in a working set, beside half as many as are free
+BLOCK_GAP_SHARE = 0.05  # a working set is solved to this share of the whole's gap
+SMO_FIRST = 0.25  # the share of the Newton steps' cost that SMO gets to spend before them
 LONGEST_BURST = 1 << 26  # steps times rows between two looks at the stop flag
 
 
 @inline
 def newton_cost(n_free: int) -> float:
     """The cost of a round of Newton steps, in SMO steps on the same rows."""
-    return n_free * (NC * n_free + 8.0)
+    return n_free * (0.4 * n_free + 8.0)
 
 
 @routine
@@ -55,7 +57,7 @@ def _improve(programme: Programme, space: SolveSpace, tol: float, budget: int, s
     """Close the gap to ``tol`` with bursts of float32 SMO, and Newton steps where those crawl."""
     length, steps, since_newton = programme.length, 0, 0
     gap, intercept, n_free = survey(programme)
-    burst = max(32, int(BURST * min(programme.n, 2 * n_free + 64)))
+    burst = max(32, min(programme.n, 2 * n_free + 64))
     while gap >= tol and steps < budget and not stopped(stop):
         for t in range(0, length, WIDTH):
             store(space.gradient32, t, load(programme.gradient, t) - intercept)
@@ -68,7 +70,7 @@ def _improve(programme: Programme, space: SolveSpace, tol: float, budget: int, s
         if gap >= tol and n_free > 1 and length <= MAX_NEWTON_ROWS:
             cost = newton_cost(n_free)
             ahead = taken * log(gap / space.tol) / max(log(before / gap), 0.05)
-            if ahead > cost and since_newton + space.credit > PAY * cost:
+            if ahead > cost and since_newton + space.credit > SMO_FIRST * cost:
                 pivots = try_newton(programme, space, intercept, space.tol)
                 steps, since_newton, work = steps + abs(pivots), 0, work + cost
                 gap, intercept, n_free = survey(programme)
@@ -86,23 +88,25 @@ def _improve(programme: Programme, space: SolveSpace, tol: float, budget: int, s
 @routine
 def solve(space: SolveSpace, tol: float, max_steps: int, stop: I32) -> int:
     """Solve ``space.whole`` from its settled point, and return the number of steps."""
-    whole, steps, n_extra = space.whole, 0, LEAST_EXTRA
+    whole, steps = space.whole, 0
     sync()
     if leader():
-        space.credit, space.tol = 0, tol
+        space.credit, space.tol, space.work = 0, tol, 0.0
     sync()
     while steps < max_steps and not stopped(stop):
         gap, intercept, n_free = survey(whole)
         if not gap >= tol:
             break
-        n_extra = LEAST_EXTRA + int(EXF * n_free)
+        n_extra = LEAST_EXTRA + n_free // 2
         if whole.n <= DENSE_ROWS:
             steps += _improve(whole, space, tol, max_steps - steps, stop)
-        elif n_free + n_extra > min(WH * whole.n, MAX_BLOCK_ROWS):
+        elif n_free + n_extra > min(whole.n // 2, MAX_BLOCK_ROWS):
             steps += _improve(whole, space, tol, min(max_steps - steps, 4 * whole.n), stop)
         else:
             open_block(space, intercept, gap, n_extra)
-            steps += 1 + _improve(space.block, space, max(0.9 * tol, INNER * gap), min(max_steps - steps, 1000 * space.block.n), stop)
+            goal = max(0.9 * tol, BLOCK_GAP_SHARE * gap)
+            budget = min(max_steps - steps, 1000 * space.block.n)
+            steps += 1 + _improve(space.block, space, goal, budget, stop)
             close_block(space)
             settle(whole)
     return steps

@@ -10,5 +10,4 @@ PTX_FOLDER = FOLDER / "ptx"
 def source_digest() -> int:
     """Return a 56-bit hash of every module here, whatever its line endings."""
     text = "".join(path.read_text(encoding="utf-8") for path in sorted(FOLDER.glob("*.py")))
-    import os; text += os.environ.get("TAG", "")
     return int(hashlib.sha256(text.encode()).hexdigest()[:14], 16)

@@ -28,6 +28,8 @@ Lanes: TypeAlias = Any  # one value per lane: a vector on the CPU, a scalar in e
 class Struct:
     """Base class of the declarations. It is never instantiated."""
 
+    __hash__: Any  # so that type checkers accept the classes themselves as keys of a cache
+
 
 def pointee(annotation: Any) -> Any:
     """Return what a field points to, or None if it is not a pointer."""

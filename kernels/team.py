@@ -33,9 +33,10 @@ from .pointers import at, fetch_add, item, peek
 from .structs import I32, Lanes, Ptr
 
 __all__ = [
-    "WIDTH", "append", "at", "claim", "exp", "fma", "gather", "inline", "item", "larger", "leader",
-    "like", "load", "magnitude", "positions", "routine", "smaller", "spread", "stopped", "store",
-    "store_before", "sync", "team_max", "team_sum", "where", "widen",
+    "WIDTH", "any_lane", "append", "at", "claim", "exp2", "fma", "gather", "inline", "item",
+    "larger", "leader", "like", "load", "magnitude", "positions", "publish", "routine", "smaller",
+    "spread", "stopped", "store", "store_before", "sync", "team_max", "team_sum", "wait_for",
+    "where", "widen",
 ]  # fmt: skip
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -67,6 +68,21 @@ def stopped(flag: I32) -> bool:
 
 
 @inline
+def publish(flag: I32) -> None:
+    """Set a flag, after all the team's earlier stores."""
+    fetch_add(flag, 1)
+
+
+@inline
+def wait_for(flag: I32, stop: I32) -> bool:
+    """Wait until another team has published. Returns False if the host asks all to return."""
+    while not peek(flag):
+        if peek(stop):
+            return False
+    return True
+
+
+@inline
 def store_before(pointer: Ptr[Any], start: int, value: Lanes, end: int) -> None:
     """Store the lanes that fall before ``end``, for arrays that are not padded."""
     if start + WIDTH <= end:
@@ -74,6 +90,11 @@ def store_before(pointer: Ptr[Any], start: int, value: Lanes, end: int) -> None:
     else:
         for t in range(start, end):
             pointer[t] = extract(value, t - start)
+
+
+@inline
+def any_lane(mask: Lanes) -> bool:
+    return ballot(mask) != 0
 
 
 @inline
@@ -87,15 +108,25 @@ def append(out: I32, count: int, start: int, mask: Lanes) -> int:
     return count
 
 
+# A least-squares fit of 2ʳ on [−½, ½], right to 2e-14. It is 2⁶⁴ too small, and 2ⁿ is made that
+# much too large, so that subnormal results come out right.
+C0, C1, C2, C3, C4, C5, C6, C7, C8, C9 = (
+    2.0**-64 * coefficient
+    for coefficient in (
+        1.0, 0.6931471805599453, 0.2402265069571225, 0.0555041086646268, 0.009618129183582251,
+        0.0013333558208661527, 0.00015403439271221593, 1.525266745926456e-05,
+        1.3258663993089587e-06, 1.0207020328279507e-07,
+    )
+)  # fmt: skip
+
+
 @inline
-def exp(x: Lanes) -> Lanes:
-    """Return eˣ for x ≤ 0, as 2ⁿ·eʳ with a polynomial for eʳ, since libm's is not vectorised."""
+def exp2(x: Lanes) -> Lanes:
+    """Return 2ˣ for x ≤ 0, as 2ⁿ·2ʳ with a polynomial for 2ʳ, since libm's is not vectorised."""
     # Adding 1.5·2⁵² rounds to an integer and leaves it, with the exponent's bias, in the low bits.
-    magic = 1.5 * 2**52 + 1023 + 64  # 2⁶⁴ too large, so that subnormal results come out right
-    rounded = fma(x, 1.4426950408889634, magic)
-    n = rounded - magic
-    r = fma(n, -1.9082149292705877e-10, fma(n, -0.6931471803691238, x))
-    p = fma(fma(fma(r, 1 / 39916800, 1 / 3628800), r, 1 / 362880), r, 1 / 40320)
-    p = fma(fma(fma(fma(p, r, 1 / 5040), r, 1 / 720), r, 1 / 120), r, 1 / 24)
-    p = fma(fma(fma(fma(p, r, 1 / 6), r, 0.5), r, 1.0), r, 1.0)
-    return where(x > -746.0, p * low_bits_to_exponent(rounded), 0.0) * 2.0**-64
+    magic = 1.5 * 2**52 + 1023 + 64
+    rounded = x + magic
+    r = x - (rounded - magic)
+    p = fma(fma(fma(fma(r, C9, C8), r, C7), r, C6), r, C5)
+    p = fma(fma(fma(fma(fma(p, r, C4), r, C3), r, C2), r, C1), r, C0)
+    return where(x > -1076.0, p * low_bits_to_exponent(rounded), 0.0)

@@ -56,6 +56,20 @@ def _warp_team(cuda: Any, pointers: Any) -> dict[str, Any]:
         return team_max(fetch_add(flag, 0) if leader() else 0) != 0
 
     @inline
+    def publish(flag: I32) -> None:
+        sync()
+        cuda.threadfence()
+        claim(flag)
+
+    @inline
+    def wait_for(flag: I32, stop: I32) -> bool:
+        while not stopped(flag):
+            if stopped(stop):
+                return False
+        cuda.threadfence()
+        return True
+
+    @inline
     def positions(start: int) -> int:
         return start + lane()
 
@@ -84,7 +98,8 @@ def _warp_team(cuda: Any, pointers: Any) -> dict[str, Any]:
         "at": pointers.at,
         "item": pointers.item,
         "like": as_element,
-        "exp": inline(lambda x: math.exp(x)),
+        "any_lane": inline(lambda mask: cuda.ballot_sync(ALL_LANES, mask) != 0),
+        "exp2": inline(lambda x: math.exp2(x)),
         "fma": inline(lambda a, b, c: a * b + c),
         "gather": inline(lambda pointer, index: pointer[index]),
         "larger": inline(lambda a, b: b if b > a else a),

@@ -2,14 +2,17 @@
 
 from math import inf
 
-from .jobs import Programme, SolveSpace
-from .loops import fill
+import numpy as np
+
+from .jobs import SolveSpace
 from .programme import resize, use_kernel
+from .structs import F32
 from .team import (
     WIDTH,
     append,
     gather,
     inline,
+    item,
     leader,
     load,
     positions,
@@ -19,13 +22,12 @@ from .team import (
     team_sum,
     where,
 )
-import numpy as np
 
 f32 = np.float32
 
 
 @inline
-def _count_above(merit, length: int, threshold: float) -> int:
+def _count_above(merit: F32, length: int, threshold: float) -> int:
     counts = positions(0) * 0
     for t in range(0, length, WIDTH):
         counts = counts + where(load(merit, t) >= f32(threshold), 1, 0)
@@ -33,7 +35,9 @@ def _count_above(merit, length: int, threshold: float) -> int:
 
 
 @routine
-def _take_best(space: SolveSpace, merit, length: int, count: int, wanted: int, gap: float) -> int:
+def _take_best(
+    space: SolveSpace, merit: F32, length: int, count: int, wanted: int, gap: float
+) -> int:
     """Add about ``wanted`` variables of the highest merit to the members."""
     # Merits are violations, so they are at most the gap. A margin is one wide.
     low, high = -1.0 - gap, 2.0 * gap
@@ -51,12 +55,12 @@ def _take_best(space: SolveSpace, merit, length: int, count: int, wanted: int, g
             break
     limit = count + wanted
     for t in range(0, length, WIDTH):
-        count = append(space.members, count, t, load(merit, t) >= f32(high))
+        count = append(space.block.members, count, t, load(merit, t) >= f32(high))
     if low < high:  # ties, as at a cold start
         for t in range(0, length, WIDTH):
             if count < limit:
                 tied = (load(merit, t) >= f32(low)) & (load(merit, t) < f32(high))
-                count = append(space.members, count, t, tied)
+                count = append(space.block.members, count, t, tied)
     sync()
     return min(count, limit)
 
@@ -64,7 +68,7 @@ def _take_best(space: SolveSpace, merit, length: int, count: int, wanted: int, g
 @routine
 def open_block(space: SolveSpace, intercept: float, gap: float, n_extra: int) -> None:
     """Make the block of all free variables and ``n_extra`` bounded ones, half from each side."""
-    whole, block, members, count = space.whole, space.block, space.members, 0
+    whole, block, members, count = space.whole, space.block, space.block.members, 0
     sync()
     for t in range(0, whole.length, WIDTH):
         beta, residual = load(whole.beta, t), load(whole.gradient, t) - intercept
@@ -79,12 +83,18 @@ def open_block(space: SolveSpace, intercept: float, gap: float, n_extra: int) ->
         inside = positions(t) < count
         index = where(inside, load(members, t), 0)
         beta = where(inside, gather(whole.beta, index), 0.0)
+        store(members, t, index)
         store(block.beta, t, beta)
         store(block.settled, t, beta)
         store(block.lo, t, where(inside, gather(whole.lo, index), 0.0))
         store(block.hi, t, where(inside, gather(whole.hi, index), 0.0))
         store(block.gradient, t, gather(whole.gradient, index))
         store(block.columns.index, t, gather(whole.columns.index, index))
+    # Copying from a cached row streams the whole of it; computing costs its features and an exp.
+    d = item(whole.kernel, 0).n_features
+    if leader():
+        block.borrows = whole.length if d == 0 or 4 * whole.n < (d + 16) * count else 0
+        block.outer_slot, block.outer_cache = whole.slot, whole.cache
     use_kernel(block, whole.kernel)
 
 
@@ -94,5 +104,5 @@ def close_block(space: SolveSpace) -> None:
     sync()
     if leader():
         for k in range(space.block.n):
-            space.whole.beta[space.members[k]] = space.block.beta[k]
+            space.whole.beta[space.block.members[k]] = space.block.beta[k]
     sync()

@@ -48,5 +48,8 @@ def both_searches(estimator, grid, X, y, fit=None, **options):
 def assert_agrees(estimator, grid, X, y, fit=None, **options):
     ours, theirs = both_searches(estimator, grid, X, y, fit, refit=False, **options)
     np.testing.assert_allclose(
-        ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"], atol=0.005, rtol=0
+        ours.cv_results_["mean_test_score"],
+        theirs.cv_results_["mean_test_score"],
+        atol=0.005,
+        rtol=0,
     )

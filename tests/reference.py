@@ -9,7 +9,11 @@ def kernel_matrix(X, Z, kernel="rbf", gamma=1.0, coef0=0.0, degree=3):
     products = X @ Z.T
     if kernel == "linear":
         return products
-    return (gamma * products + coef0) ** degree if kernel == "poly" else np.tanh(gamma * products + coef0)
+    return (
+        (gamma * products + coef0) ** degree
+        if kernel == "poly"
+        else np.tanh(gamma * products + coef0)
+    )
 
 
 def gap(K, p, lo, hi, beta):
@@ -28,6 +32,10 @@ def solve(K, p, lo, hi, tol=1e-6):
     while gap(K, p, lo, hi, beta) > tol:
         g = p - K @ beta
         i, j = np.where(beta < hi, g, -np.inf).argmax(), np.where(beta > lo, g, np.inf).argmin()
-        step = min((g[i] - g[j]) / max(K[i, i] + K[j, j] - 2 * K[i, j], 1e-12), hi[i] - beta[i], beta[j] - lo[j])
+        step = min(
+            (g[i] - g[j]) / max(K[i, i] + K[j, j] - 2 * K[i, j], 1e-12),
+            hi[i] - beta[i],
+            beta[j] - lo[j],
+        )
         beta[i], beta[j] = min(beta[i] + step, hi[i]), max(beta[j] - step, lo[j])
     return beta

@@ -68,14 +68,20 @@ def test_shuffled_labels_score_chance():
 
 
 def scores(pipeline=False, **options):
-    estimator, prefix = (make_pipeline(StandardScaler(), SVC()), "svc__") if pipeline else (SVC(), "")
+    estimator, prefix = (
+        (make_pipeline(StandardScaler(), SVC()), "svc__") if pipeline else (SVC(), "")
+    )
     grid = {f"{prefix}C": [0.1, 10, 1000], f"{prefix}gamma": [0.001, 0.01, 0.1]}
     X, y = clouds(1200, 70, k=3, spread=0.15)
-    return split_scores(GridSearchCV(estimator, grid, cv=folds(4), refit=False, **options).fit(X, y))
+    return split_scores(
+        GridSearchCV(estimator, grid, cv=folds(4), refit=False, **options).fit(X, y)
+    )
 
 
 @pytest.mark.parametrize("pipeline", [False, True])
-@pytest.mark.parametrize("options", [{"n_jobs": 2}, {"n_jobs": 7}, {"memory_limit": 48 * 2**20}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"n_jobs": 2}, {"n_jobs": 7}, {"memory_limit": 48 * 2**20}], ids=str
+)
 def test_threads_and_memory_change_no_score(pipeline, options):
     np.testing.assert_array_equal(scores(pipeline, **options), scores(pipeline, n_jobs=1))
 

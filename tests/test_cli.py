@@ -14,7 +14,9 @@ from gpusvm.cli.splitting import find_units, split_units
 from .cases import DATA, clouds, needs_data
 
 X, y = clouds(90, 3, k=3, spread=2)
-TABLE = pd.DataFrame(X.round(3), columns=["a", "b", "c"]).assign(kind=np.array(["oat", "rye", "emmer"])[y])
+TABLE = pd.DataFrame(X.round(3), columns=["a", "b", "c"]).assign(
+    kind=np.array(["oat", "rye", "emmer"])[y]
+)
 CLEAN = TABLE.to_csv(index=False, lineterminator="\n")
 
 
@@ -41,7 +43,12 @@ def answer(result):
 def test_json_is_alone_on_standard_output(tune):
     result = tune(CLEAN, "--json", "--optimizer", "de", "--memory-limit", "1.5GiB")
     found = answer(result)
-    assert (found["n_rows"], found["n_features"], found["n_evals"], found["device"]) == (90, 3, 8, "cpu")
+    assert (found["n_rows"], found["n_features"], found["n_evals"], found["device"]) == (
+        90,
+        3,
+        8,
+        "cpu",
+    )
     assert set(found["best_params"]) == {"C", "gamma"}
     assert min(found["cv_score"], found["test_score"]) > 0.7
     assert "8/8" in result.stderr
@@ -64,14 +71,26 @@ def test_the_plain_report(tune):
         TABLE.to_csv(),
         TABLE.assign(line=[f"L{row}" for row in range(90)]).to_csv(index=False),
     ],
-    ids=["bom", "semicolons", "tabs", "spaces", "case", "title", "trailing", "row numbers", "names"],
+    ids=[
+        "bom",
+        "semicolons",
+        "tabs",
+        "spaces",
+        "case",
+        "title",
+        "trailing",
+        "row numbers",
+        "names",
+    ],
 )
 def test_files_as_people_save_them(tune, content):
     assert answer(tune(content, "--json")) == answer(tune(CLEAN, "--json"))
 
 
 def test_gzip(tune):
-    assert answer(tune(gzip.compress(CLEAN.encode()), "--json", name="t.csv.gz")) == answer(tune(CLEAN, "--json"))
+    assert answer(tune(gzip.compress(CLEAN.encode()), "--json", name="t.csv.gz")) == answer(
+        tune(CLEAN, "--json")
+    )
 
 
 def test_categories_are_features(tune):
@@ -89,7 +108,9 @@ def test_replicates_score_chance_once_grouped(tune):
 @pytest.mark.parametrize("groups", [None, np.arange(180) // 4])
 def test_copies_and_groups_stay_together(groups):
     labels = np.tile(y, 2)
-    units = find_units(Table(pd.DataFrame(np.tile(X, (2, 1))), labels, None if groups is None else groups % 45))
+    units = find_units(
+        Table(pd.DataFrame(np.tile(X, (2, 1))), labels, None if groups is None else groups % 45)
+    )
     assert (units[:90] == units[90:]).all()
     assert groups is None or (pd.Series(units).groupby(groups).nunique() == 1).all()
 
@@ -147,5 +168,7 @@ def test_demo(monkeypatch):
 
 @needs_data
 def test_dry_beans():
-    found = answer(invoke("tune", DATA / "dry_bean.csv", "--target", "Class", "--max-evals", 20, "--json"))
+    found = answer(
+        invoke("tune", DATA / "dry_bean.csv", "--target", "Class", "--max-evals", 20, "--json")
+    )
     assert 0.92 <= found["test_score"] <= 0.945

@@ -29,7 +29,9 @@ def test_gram(cuda, kernel, dtype):
     X, _ = clouds(46, 3)
     options = {"kernel": kernel, "gamma": 0.3, "coef0": 0.5, "dtype": dtype}
     on_card = gpusvm.gram(X[:9], X[9:], device="cuda", **options)
-    np.testing.assert_allclose(on_card, gpusvm.gram(X[:9], X[9:], **options), rtol=1e3 * np.finfo(dtype).eps)
+    np.testing.assert_allclose(
+        on_card, gpusvm.gram(X[:9], X[9:], **options), rtol=1e3 * np.finfo(dtype).eps
+    )
 
 
 def test_grid_search(cuda):
@@ -65,7 +67,9 @@ def test_newton_steps_and_working_sets(emulated, monkeypatch):
     monkeypatch.setattr(solver, "LEAST_EXTRA", 12)
     for name in "newton", "open_block":
         real = getattr(solver, name)
-        monkeypatch.setattr(solver, name, lambda *a, name=name, real=real: calls.add(name) or real(*a))
+        monkeypatch.setattr(
+            solver, name, lambda *a, name=name, real=real: calls.add(name) or real(*a)
+        )
     X, y = clouds(70, 2, seed=3)
     on_card, on_cpu = (SVC(C=300, gamma=0.05, device=name).fit(X, y) for name in ("cuda", "cpu"))
     assert calls == {"newton", "open_block"}
@@ -85,7 +89,9 @@ def test_a_model_from_a_card_predicts_without_one(emulated, monkeypatch):
     [(None, "cuda", "CuPy"), (0, "cuda", "none was found"), (1, "cuda:1", "no card cuda:1")],
 )
 def test_no_card(emulated, monkeypatch, n_cards, device, cause):
-    monkeypatch.setitem(sys.modules, "cupy", None if n_cards is None else make_cupy(emulated, n_cards))
+    monkeypatch.setitem(
+        sys.modules, "cupy", None if n_cards is None else make_cupy(emulated, n_cards)
+    )
     with pytest.raises(NoCardError, match=cause):
         GridSearchCV(SVC(), {"C": [1]}, device=device).fit(*clouds())
 
@@ -99,4 +105,6 @@ def test_the_emulator_notices_missing_barriers(emulated, monkeypatch, module):
 
 def test_the_emulator_notices_divergence(emulated):
     with pytest.raises(KernelFault, match="divergent"):
-        emulated.run(lambda _: emulated.threadIdx.x < 5 and emulated.syncwarp(0xFFFFFFFF) or None, 1, 0)
+        emulated.run(
+            lambda _: emulated.threadIdx.x < 5 and emulated.syncwarp(0xFFFFFFFF) or None, 1, 0
+        )

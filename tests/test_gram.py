@@ -20,12 +20,16 @@ def test_matches_the_formulas_at_any_shape(n, m, d, kernel, gamma, coef0, degree
     X, Z = np.split(np.random.default_rng(n).normal(size=(n + m, d)), [n])
     expected = kernel_matrix(X, Z, kernel, gamma, coef0, degree)
     found = gram(X, Z, kernel, gamma=gamma, coef0=coef0, degree=degree)
-    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12 * max(1, np.abs(expected).max()))
+    np.testing.assert_allclose(
+        found, expected, rtol=1e-9, atol=1e-12 * max(1, np.abs(expected).max())
+    )
 
 
 def test_exp_is_accurate_down_to_the_smallest_floats():
     x = np.linspace(0, np.sqrt(760), 5001)[:, None]
-    np.testing.assert_allclose(gram(x[:1], x, gamma=1.0)[0], np.exp(-x[:, 0] ** 2), rtol=1e-13, atol=1e-323)
+    np.testing.assert_allclose(
+        gram(x[:1], x, gamma=1.0)[0], np.exp(-(x[:, 0] ** 2)), rtol=1e-13, atol=1e-323
+    )
 
 
 @pytest.mark.parametrize("offsets", [(1e4, 1e4), (1e8, 1e8), (-1e4, 1e4)])
@@ -45,7 +49,9 @@ def test_several_tiles_each_way():
 @pytest.mark.parametrize("d", [5, 500])
 def test_sparse_rows(d):
     X = sp.random_array((30, d), density=0.3, rng=0)
-    np.testing.assert_allclose(gram(X, gamma=0.1), kernel_matrix(X.toarray(), X.toarray(), gamma=0.1))
+    np.testing.assert_allclose(
+        gram(X, gamma=0.1), kernel_matrix(X.toarray(), X.toarray(), gamma=0.1)
+    )
 
 
 def test_the_type_follows_the_input():

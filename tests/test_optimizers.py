@@ -35,7 +35,9 @@ def bumpy(points):
 @pytest.mark.parametrize("kind", [PSO, DE, GA])
 @pytest.mark.parametrize("seed", range(3))
 def test_finds_the_optimum_among_many_local_ones(kind, seed):
-    assert bumpy(run(kind(population=50), bumpy, 2, 80, seed)).max() > -0.1  # the next peak is -0.98
+    assert (
+        bumpy(run(kind(population=50), bumpy, 2, 80, seed)).max() > -0.1
+    )  # the next peak is -0.98
 
 
 @given(st.sampled_from([PSO, DE, GA]), st.integers(4, 30), st.integers(1, 5), st.integers(0, 99))
@@ -80,13 +82,19 @@ def test_a_list_of_spaces():
 
 @pytest.mark.parametrize("name", BY_NAME)
 def test_search_rivals_a_grid_and_reports_true_scores(name):
-    search = SearchCV(SVC(), SPACE, optimizer=name, max_evals=103, cv=folds(), random_state=0).fit(X, y)
-    grid = GridSearchCV(SVC(), {"C": np.logspace(-2, 3, 9), "gamma": np.logspace(-4, 1, 9)}, cv=folds())
+    search = SearchCV(SVC(), SPACE, optimizer=name, max_evals=103, cv=folds(), random_state=0).fit(
+        X, y
+    )
+    grid = GridSearchCV(
+        SVC(), {"C": np.logspace(-2, 3, 9), "gamma": np.logspace(-4, 1, 9)}, cv=folds()
+    )
     assert search.best_score_ >= grid.fit(X, y).best_score_ - 0.02
     results = search.cv_results_
     assert len(results["params"]) == 103
     for row in 0, 50, 102:
-        expected = cross_val_score(sklearn.svm.SVC(**results["params"][row]), X, y, cv=folds()).mean()
+        expected = cross_val_score(
+            sklearn.svm.SVC(**results["params"][row]), X, y, cv=folds()
+        ).mean()
         assert results["mean_test_score"][row] == pytest.approx(expected, abs=0.005)
     assert search.fit(X, y).cv_results_["params"] == results["params"]
 
@@ -103,7 +111,8 @@ class Stuck:
 
 
 @pytest.mark.parametrize(
-    ("options", "n_evals"), [({"patience": 2}, 9), ({"patience": None}, 100), ({"max_time": 1e-9}, 3)]
+    ("options", "n_evals"),
+    [({"patience": 2}, 9), ({"patience": None}, 100), ({"max_time": 1e-9}, 3)],
 )
 def test_stopping_with_the_users_own_optimiser_and_frozen_splits(options, n_evals):
     redrawing = KFold(3, shuffle=True, random_state=np.random.RandomState(0))

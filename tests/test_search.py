@@ -27,17 +27,28 @@ def batched_only(monkeypatch):
     monkeypatch.setattr("gpusvm.search.one_by_one._fit_and_score", None)
 
 
-@pytest.mark.parametrize("estimator", [SVC(tol=1e-6), sklearn.svm.SVC(tol=1e-6)], ids=["ours", "theirs"])
+@pytest.mark.parametrize(
+    "estimator", [SVC(tol=1e-6), sklearn.svm.SVC(tol=1e-6)], ids=["ours", "theirs"]
+)
 def test_results_are_scikit_learns(batched_only, estimator):
     frame = pd.DataFrame(X, columns=list("abcd"))
-    ours, theirs = both_searches(estimator, [GRID, {"kernel": ["linear"]}], frame, y, return_train_score=True)
+    ours, theirs = both_searches(
+        estimator, [GRID, {"kernel": ["linear"]}], frame, y, return_train_score=True
+    )
     assert list(ours.cv_results_) == list(theirs.cv_results_)
     for name, expected in theirs.cv_results_.items():
         if name.startswith("param"):
             assert list(ours.cv_results_[name]) == list(expected)
         elif "time" not in name:
             np.testing.assert_allclose(ours.cv_results_[name], expected, err_msg=name)
-    for name in "best_params_", "best_index_", "best_score_", "n_splits_", "multimetric_", "n_features_in_":
+    for name in (
+        "best_params_",
+        "best_index_",
+        "best_score_",
+        "n_splits_",
+        "multimetric_",
+        "n_features_in_",
+    ):
         assert getattr(ours, name) == getattr(theirs, name)
     assert type(ours.best_estimator_) is type(estimator)
     assert list(ours.feature_names_in_) == list("abcd")
@@ -63,20 +74,28 @@ def test_any_splitter(batched_only, cv):
 
 
 def test_groups(batched_only):
-    assert_agrees(sklearn.svm.SVC(), GRID, X, y, {"groups": np.arange(240) // 7}, cv=selection.GroupKFold(4))
+    assert_agrees(
+        sklearn.svm.SVC(), GRID, X, y, {"groups": np.arange(240) // 7}, cv=selection.GroupKFold(4)
+    )
 
 
-@pytest.mark.parametrize("scoring", ["f1_macro", "balanced_accuracy", lambda m, X, y: -len(m.support_) / 1e3])
+@pytest.mark.parametrize(
+    "scoring", ["f1_macro", "balanced_accuracy", lambda m, X, y: -len(m.support_) / 1e3]
+)
 @pytest.mark.filterwarnings("ignore:y_pred contains classes")
 def test_scorers_see_the_model_of_their_fold(batched_only, scoring):
     cv = [(y != 1, y >= 0), *folds(2).split(X, y)]
-    assert_agrees(sklearn.svm.SVC(), [GRID, {"kernel": ["linear"]}], X + 3, y, scoring=scoring, cv=cv)
+    assert_agrees(
+        sklearn.svm.SVC(), [GRID, {"kernel": ["linear"]}], X + 3, y, scoring=scoring, cv=cv
+    )
 
 
 def test_several_metrics(batched_only):
     options = {"scoring": ["accuracy", "roc_auc"], "refit": "roc_auc"}
     ours, theirs = both_searches(sklearn.svm.SVC(), GRID, X, y == 0, **options)
-    np.testing.assert_allclose(split_scores(ours, "test_roc_auc"), split_scores(theirs, "test_roc_auc"), atol=0.005)
+    np.testing.assert_allclose(
+        split_scores(ours, "test_roc_auc"), split_scores(theirs, "test_roc_auc"), atol=0.005
+    )
     assert ours.best_params_ == theirs.best_params_
     with pytest.raises(ValueError, match="refit must be set"):
         GridSearchCV(SVC(), GRID, scoring=["accuracy", "f1"]).fit(X, y)
@@ -97,7 +116,10 @@ def test_a_precomputed_kernel(batched_only):
 
 
 def test_gamma_and_class_weights_come_from_each_training_fold(batched_only):
-    uneven, labels = X * np.where(np.arange(240) < 80, 12, 1)[:, None], np.where(np.arange(240) > 190, 0, y)
+    uneven, labels = (
+        X * np.where(np.arange(240) < 80, 12, 1)[:, None],
+        np.where(np.arange(240) > 190, 0, y),
+    )
     estimator = sklearn.svm.SVC(class_weight="balanced")
     assert_agrees(estimator, {"C": [0.1, 1, 10]}, uneven, labels, cv=selection.KFold(3))
 
@@ -131,7 +153,9 @@ def test_transformers_are_fitted_once_per_fold_on_its_training_rows(monkeypatch)
 
 def test_selecting_among_noise_scores_chance():
     noise, labels = clouds(200, 2000, spread=0)
-    search = GridSearchCV(make_pipeline(SelectKBest(k=20), SVC()), {"svc__C": [1]}).fit(noise, labels)
+    search = GridSearchCV(make_pipeline(SelectKBest(k=20), SVC()), {"svc__C": [1]}).fit(
+        noise, labels
+    )
     assert search.best_score_ < 0.62
 
 
@@ -170,7 +194,10 @@ def test_nests_inside_scikit_learn():
 
 @pytest.mark.parametrize("bad", [{"C": [-1.0]}, {"kernel": ["poly"], "degree": [99], "gamma": [9]}])
 def test_a_failed_candidate_ranks_last(bad):
-    with pytest.warns(UserWarning, match="non-finite"), pytest.warns(FitFailedWarning, match="5 fits failed"):
+    with (
+        pytest.warns(UserWarning, match="non-finite"),
+        pytest.warns(FitFailedWarning, match="5 fits failed"),
+    ):
         search = GridSearchCV(SVC(), [bad, {"C": [0.001, 1]}]).fit(X, y)
     assert list(search.cv_results_["rank_test_score"]) == [3, 2, 1]
     with pytest.raises(ValueError, match=r"'C' parameter|overflows"):
@@ -191,7 +218,11 @@ def test_verbose_shows_the_best_score(capsys):
     ("options", "data", "cause"),
     [
         ({}, (np.where(X > 2, np.nan, X), y), "NaN"),
-        ({"estimator": make_pipeline(StandardScaler(), SVC()), "param_grid": {}}, (np.where(X > 2, np.nan, X), y), "NaN"),
+        (
+            {"estimator": make_pipeline(StandardScaler(), SVC()), "param_grid": {}},
+            (np.where(X > 2, np.nan, X), y),
+            "NaN",
+        ),
         ({}, (X, 0 * y), "number of classes"),
         ({}, (X, y[1:]), "inconsistent numbers of samples"),
         ({"param_grid": {"cost": [1]}}, (X, y), "Invalid parameter 'cost'"),

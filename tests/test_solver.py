@@ -6,6 +6,7 @@ import threading
 import numpy as np
 import pytest
 import sklearn.svm
+from gpusvm.kernels.jobs import CONVERGED
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,7 +15,6 @@ from gpusvm.devices import Limits, open_device
 from gpusvm.engine.batch import Batch, Ladder
 from gpusvm.engine.folds import ClassPairs, Folds, Variables
 from gpusvm.engine.operands import KernelFunction, Operands
-from gpusvm.kernels.jobs import CONVERGED
 
 from . import reference
 from .cases import clouds
@@ -51,13 +51,20 @@ def assert_optimal(X, y, function, solved):
 
 functions = st.one_of(
     st.builds(KernelFunction, st.just("rbf"), st.sampled_from([1e-4, 0.01, 0.3, 3.0, 100.0])),
-    st.builds(KernelFunction, st.just("poly"), st.just(0.2), st.sampled_from([0.0, 1.0]), st.integers(1, 3)),
+    st.builds(
+        KernelFunction,
+        st.just("poly"),
+        st.just(0.2),
+        st.sampled_from([0.0, 1.0]),
+        st.integers(1, 3),
+    ),
     st.just(KernelFunction("linear")),
 )
 
 
 @given(
-    functions, st.sampled_from([12, 31, 32, 150, 400, 700, 1300]), st.integers(1, 12), st.sampled_from([2, 3, 10]),
+    functions, st.sampled_from([12, 31, 32, 150, 400, 700, 1300]), st.integers(1, 12),
+    st.sampled_from([2, 3, 10]),
     st.lists(st.sampled_from([1e-3, 0.1, 1, 3, 100, 1000]), min_size=1, max_size=3, unique=True),
     st.sampled_from(["plain", "weighted", "duplicated"]), st.integers(0, 99),
 )  # fmt: skip
@@ -65,7 +72,10 @@ def test_every_fold_and_c_is_optimal(function, n, d, n_folds, Cs, flavour, seed)
     X, y = clouds(n, d, spread=0.7, seed=seed)
     weights, class_weights = fold_weights(n, n_folds), (1.0, 1.0)
     if flavour == "weighted":
-        weights, class_weights = weights * np.random.default_rng(seed).uniform(0.1, 3, n), (0.3, 2.0)
+        weights, class_weights = (
+            weights * np.random.default_rng(seed).uniform(0.1, 3, n),
+            (0.3, 2.0),
+        )
     if flavour == "duplicated":
         X[n // 2 :] = X[: n - n // 2]
     assert_optimal(X, y, function, solve_folds(X, y, function, sorted(Cs), weights, class_weights))
@@ -96,7 +106,9 @@ def test_the_same_solver_does_regression():
     kernel = Operands.of_features(device, X, centre=True), KernelFunction("rbf", 0.3)
     ladder = Ladder([kernel], np.ones((1, 2)), [5.0], TOL, -1)
     solution = Batch(device, pairs, Folds(device, np.ones((1, 80)), []), [ladder]).solution(0, 0, 0)
-    found = reference.kernel_matrix(X, X[solution.rows], gamma=0.3) @ solution.coef + solution.intercept
+    found = (
+        reference.kernel_matrix(X, X[solution.rows], gamma=0.3) @ solution.coef + solution.intercept
+    )
     expected = sklearn.svm.SVR(C=5, gamma=0.3, epsilon=epsilon).fit(X, target).predict(X)
     np.testing.assert_allclose(found, expected, atol=0.005)
 
@@ -120,7 +132,9 @@ def test_a_small_cache_changes_no_bit():
 def test_cache_offsets_beyond_32_bits():
     X, y = clouds(47000, 2, spread=4, seed=2)
     ours, theirs = (kind(gamma=0.01).fit(X, y) for kind in (SVC, sklearn.svm.SVC))
-    np.testing.assert_allclose(ours.decision_function(X[-200:]), theirs.decision_function(X[-200:]), atol=0.01)
+    np.testing.assert_allclose(
+        ours.decision_function(X[-200:]), theirs.decision_function(X[-200:]), atol=0.01
+    )
 
 
 def test_ctrl_c_stops_a_long_fit():

@@ -28,14 +28,27 @@ def test_fitted_attributes_are_scikit_learns(kernel, k):
     X, y = clouds(160, k=k)
     X += 0.5
     ours, theirs = both(X, np.array(list("dbca"))[y], kernel=kernel, tol=1e-7, coef0=0.3)
-    for name in "classes_", "support_", "support_vectors_", "n_support_", "class_weight_", "shape_fit_":
+    for name in (
+        "classes_",
+        "support_",
+        "support_vectors_",
+        "n_support_",
+        "class_weight_",
+        "shape_fit_",
+    ):
         np.testing.assert_array_equal(getattr(ours, name), getattr(theirs, name), err_msg=name)
     for name in ("dual_coef_", "intercept_") + ("coef_",) * (kernel == "linear"):
-        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-3, err_msg=name)
+        np.testing.assert_allclose(
+            getattr(ours, name), getattr(theirs, name), atol=1e-3, err_msg=name
+        )
     np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-4)
     np.testing.assert_array_equal(ours.predict(X), theirs.predict(X))
     assert (ours.n_iter_.shape, ours.fit_status_) == (theirs.n_iter_.shape, 0)
-    assert (ours.device_, ours.trainer_, hasattr(ours, "coef_")) == ("cpu", "native", kernel == "linear")
+    assert (ours.device_, ours.trainer_, hasattr(ours, "coef_")) == (
+        "cpu",
+        "native",
+        kernel == "linear",
+    )
 
 
 def test_parameters_are_scikit_learns():
@@ -71,7 +84,9 @@ def test_class_and_sample_weights_multiply():
 def test_rows_of_zero_weight_keep_their_numbers():
     X, y = clouds()
     ours = SVC(gamma=0.25, tol=1e-7).fit(X, y, sample_weight=np.arange(120) >= 30)
-    np.testing.assert_array_equal(ours.support_, sklearn.svm.SVC(gamma=0.25, tol=1e-7).fit(X[30:], y[30:]).support_ + 30)
+    np.testing.assert_array_equal(
+        ours.support_, sklearn.svm.SVC(gamma=0.25, tol=1e-7).fit(X[30:], y[30:]).support_ + 30
+    )
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
@@ -80,7 +95,9 @@ def test_a_large_offset_changes_nothing(kernel, offset):
     X, y = clouds()
     ours = SVC(kernel=kernel, gamma=0.25).fit(X + offset, y)
     theirs = sklearn.svm.SVC(kernel=kernel, gamma=0.25).fit(X, y)
-    np.testing.assert_allclose(ours.decision_function(X + offset), theirs.decision_function(X), atol=0.01)
+    np.testing.assert_allclose(
+        ours.decision_function(X + offset), theirs.decision_function(X), atol=0.01
+    )
 
 
 def test_huge_c_with_tiny_gamma():
@@ -105,7 +122,9 @@ def test_arrays_of_any_layout_are_left_unchanged():
     awkward = np.asfortranarray(X, np.float32)
     awkward.flags.writeable = False
     ours, theirs = both(awkward, y)
-    np.testing.assert_allclose(ours.decision_function(X[::-2]), theirs.decision_function(X[::-2]), atol=0.01)
+    np.testing.assert_allclose(
+        ours.decision_function(X[::-2]), theirs.decision_function(X[::-2]), atol=0.01
+    )
 
 
 def test_prediction_is_the_same_in_any_chunks(monkeypatch):
@@ -161,7 +180,9 @@ def test_bad_input(parameters, data, cause):
 
 def exemptions(_):
     reason = "gamma='scale' ignores weights, as in scikit-learn's SVC"
-    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
 
 
 @parametrize_with_checks([SVC()], expected_failed_checks=exemptions)

@@ -1,4 +1,4 @@
-"""The commands and their options. Heavy imports wait until a command runs, so that help is quick."""
+"""The commands and their options. Heavy imports wait until a command runs, so help is quick."""
 
 import json
 import re
@@ -32,7 +32,9 @@ Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Trainer = Annotated[str, typer.Option(help="auto or native.")]
 MemoryLimit = Annotated[
     int | None,
-    typer.Option(parser=_bytes, metavar="SIZE", help="Such as 6GiB. By default, half of what is free."),
+    typer.Option(
+        parser=_bytes, metavar="SIZE", help="Such as 6GiB. By default, half of what is free."
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 
@@ -63,8 +65,12 @@ def tune(
     group: Annotated[
         str | None, typer.Option(help="A column whose equal rows stay on one side of every split.")
     ] = None,
-    drop: Annotated[list[str] | None, typer.Option(help="A column to leave out; may be repeated.")] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="For the splits and the search.")] = 0,
+    drop: Annotated[
+        list[str] | None, typer.Option(help="A column to leave out; may be repeated.")
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**32 - 1, help="For the splits and the search.")
+    ] = 0,
     device: Device = "auto",
     trainer: Trainer = "auto",
     memory_limit: MemoryLimit = None,

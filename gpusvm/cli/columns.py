@@ -25,14 +25,19 @@ def _find(table: pd.DataFrame, name: str) -> str:
     if name in names or len(alike) == 1:
         return name if name in names else alike[0]
     close = alike or get_close_matches(name, names)
-    hint = f"Did you mean {' or '.join(map(repr, close))}?" if close else f"The columns are {', '.join(names[:30])}."
+    hint = (
+        f"Did you mean {' or '.join(map(repr, close))}?"
+        if close
+        else f"The columns are {', '.join(names[:30])}."
+    )
     raise ValueError(f"There is no column {name!r}. {hint}")
 
 
 def _complete(column: pd.Series) -> pd.Series:
     if column.isna().any():
         raise ValueError(
-            f"Column {column.name!r} has a missing value (NaN) on line {column.isna().idxmax()}, and "
+            f"Column {column.name!r} has a missing value (NaN) on line "
+            f"{column.isna().idxmax()}, and "
             f"{column.isna().sum()} in all. Fill them in, remove those rows, or --drop the column."
         )
     return column
@@ -51,7 +56,10 @@ def _spellings(column: pd.Series) -> pd.Series:
     if repeated.any():
         line, name = list(first_seen[repeated].items())[-1]
         other = next(text for text in first_seen if text.casefold() == name.casefold())
-        raise ValueError(f"Column {column.name!r} has both {other!r} and {name!r} (line {line}). Spell them alike.")
+        raise ValueError(
+            f"Column {column.name!r} has both {other!r} and {name!r} (line {line}). "
+            "Spell them alike."
+        )
     return column
 
 
@@ -63,12 +71,14 @@ def _feature(column: pd.Series, decimal_commas: bool, grouped: bool) -> pd.Serie
     """Return a column as numbers or categories, or None if it only names the rows."""
     name, numbers = column.name, _numbers(column, decimal_commas)
     finite = np.isfinite(numbers)
-    looks_numeric = finite.all() or column.str.fullmatch(r"[^\w]*\d[\d.,' \xa0]*(?:[eE].?\d+)?%?").mean() > 0.5
+    looks_numeric = (
+        finite.all() or column.str.fullmatch(r"[^\w]*\d[\d.,' \xa0]*(?:[eE].?\d+)?%?").mean() > 0.5
+    )
     if looks_numeric and not finite.all():
         line = finite.idxmin()
         raise ValueError(
-            f"Column {name!r} holds numbers, but line {line} has {column[line]!r}, which is not a plain "
-            "number. Correct it, or --drop the column."
+            f"Column {name!r} holds numbers, but line {line} has {column[line]!r}, "
+            "which is not a plain number. Correct it, or --drop the column."
         )
     # A counter follows the order of the file, and that often follows the classes.
     is_counter = (numbers % 1 == 0).all() and numbers.drop_duplicates().diff().median() == 1
@@ -76,7 +86,8 @@ def _feature(column: pd.Series, decimal_commas: bool, grouped: bool) -> pd.Serie
     if (counts_rows or not looks_numeric) and _is_many(column):
         if not column.is_unique and not grouped:
             raise ValueError(
-                f"Column {name!r} looks like an identifier that repeats. Use --group {name!r} to keep "
+                f"Column {name!r} looks like an identifier that repeats. "
+                f"Use --group {name!r} to keep "
                 f"each one's rows on one side of every split, or --drop {name!r}."
             )
         say(f"Leaving out {name!r}, which looks like an identifier.")
@@ -84,7 +95,9 @@ def _feature(column: pd.Series, decimal_commas: bool, grouped: bool) -> pd.Serie
     return numbers if looks_numeric else _spellings(column)
 
 
-def split_columns(table: pd.DataFrame, target: str, group: str | None, drop: Sequence[str]) -> Table:
+def split_columns(
+    table: pd.DataFrame, target: str, group: str | None, drop: Sequence[str]
+) -> Table:
     """Return the features, the labels and the groups of a table of text cells."""
     target, group = _find(table, target), None if group is None else _find(table, group)
     if group == target:
@@ -94,12 +107,14 @@ def split_columns(table: pd.DataFrame, target: str, group: str | None, drop: Seq
     numbers = _numbers(labels, decimal_commas)
     if _is_many(labels) or (labels.nunique() > MANY and (numbers % 1 > 0).any()):
         raise ValueError(
-            f"Column {target!r} has {labels.nunique()} distinct values in {len(labels)} rows, so it holds "
-            "measurements or names. tune needs a column of classes."
+            f"Column {target!r} has {labels.nunique()} distinct values in {len(labels)} rows, "
+            "so it holds measurements or names. tune needs a column of classes."
         )
     labels = numbers.map("{:.15g}".format) if numbers.notna().all() else _spellings(labels)
     if labels.nunique() < 2:
-        raise ValueError(f"Column {target!r} has only one class, {labels.iloc[0]!r}. tune needs two or more.")
+        raise ValueError(
+            f"Column {target!r} has only one class, {labels.iloc[0]!r}. tune needs two or more."
+        )
 
     unused = {target, group, *(_find(table, name) for name in drop)}
     found = {

@@ -36,8 +36,14 @@ def run_demo(device: str, trainer: str, memory_limit: int | None) -> dict[str, A
         X / 16, y, test_size=0.2, stratify=y, random_state=0
     )
     options = {"cv": sklearn.model_selection.StratifiedKFold(N_FOLDS, shuffle=True, random_state=0)}
-    ours = {"trainer": trainer, "memory_limit": memory_limit, "device_memory_limit": memory_limit}
-    searches = {name: GridSearchCV(SVC(), GRID, device=name, **options, **ours) for name in _devices(device)}
+    ours: dict[str, Any] = {
+        "trainer": trainer,
+        "memory_limit": memory_limit,
+        "device_memory_limit": memory_limit,
+    }
+    searches = {
+        name: GridSearchCV(SVC(), GRID, device=name, **options, **ours) for name in _devices(device)
+    }
     first = next(iter(searches.values()))
     for search in searches.values():  # loads or compiles the kernels, which is not part of a search
         search.fit(X[:200], y[:200])
@@ -70,7 +76,8 @@ def run_demo(device: str, trainer: str, memory_limit: int | None) -> dict[str, A
 
 def describe(result: dict[str, Any]) -> str:
     summary = (
-        "Handwritten digits: {n_rows:,} rows, {n_evals} candidates, {n_folds} folds, {n_cores} CPU cores\n"
+        "Handwritten digits: {n_rows:,} rows, {n_evals} candidates, {n_folds} folds, "
+        "{n_cores} CPU cores\n"
         "Best settings  C = {best_params[C]}, gamma = {best_params[gamma]}\n"
         "CV accuracy    {cv_score:.4f}\n"
         "Test accuracy  {test_score:.4f}\n"

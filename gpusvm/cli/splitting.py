@@ -40,5 +40,10 @@ def split_units(labels: NDArray[Any], units: NDArray[Any], seed: int) -> list[tu
             splitter = StratifiedGroupKFold(N_FOLDS, shuffle=True, random_state=seed)
             return list(splitter.split(labels, labels, unit))
         # Each unit has one class, so the units can be split like rows, which is much quicker.
-        drawn = StratifiedKFold(N_FOLDS, shuffle=True, random_state=seed).split(first_rows, labels[first_rows])
-        return [(np.flatnonzero(np.isin(unit, train)), np.flatnonzero(np.isin(unit, test))) for train, test in drawn]
+        drawn = StratifiedKFold(N_FOLDS, shuffle=True, random_state=seed).split(
+            first_rows, labels[first_rows]
+        )
+        return [
+            (np.flatnonzero(np.isin(unit, train)), np.flatnonzero(np.isin(unit, test)))
+            for train, test in drawn
+        ]

@@ -20,14 +20,20 @@ GAMMA_RANGE = 0.001, 10.0  # over the number of columns, which squared distances
 
 
 def tune_table(
-    table: Table, optimizer: str, max_evals: int, seed: int, device: str, trainer: str, memory_limit: int | None
+    table: Table,
+    optimizer: str,
+    max_evals: int,
+    seed: int,
+    device: str,
+    trainer: str,
+    memory_limit: int | None,
 ) -> dict[str, Any]:
     """Return what ``--json`` prints."""
     started, (features, labels, _) = perf_counter(), table
     classes, counts = np.unique(labels, return_counts=True)
     if (counts < N_FOLDS).any():
         rare = ", ".join(classes[counts < N_FOLDS])
-        say(f"Warning: these classes have fewer than {N_FOLDS} rows, so some folds lack them: {rare}.")
+        say(f"Warning: classes with fewer than {N_FOLDS} rows, which some folds lack: {rare}.")
     units = find_units(table)
     train, test = split_units(labels, units, seed)[0]
 
@@ -56,7 +62,9 @@ def tune_table(
         device_memory_limit=memory_limit,
     ).fit(features.iloc[train], labels[train])
     return {
-        "best_params": {name.removeprefix("svc__"): value for name, value in search.best_params_.items()},
+        "best_params": {
+            name.removeprefix("svc__"): value for name, value in search.best_params_.items()
+        },
         "cv_score": float(search.best_score_),
         "test_score": float(search.score(features.iloc[test], labels[test])),
         "n_rows": len(labels),

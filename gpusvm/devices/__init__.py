@@ -26,7 +26,9 @@ class Limits:
         n_threads(self.n_jobs)
         for name in "memory_limit", "device_memory_limit":
             limit = getattr(self, name)
-            if limit is not None and not (isinstance(limit, Real) and 1 <= limit < float("inf")):
+            if limit is not None and not (
+                isinstance(limit, Real) and 1 <= float(limit) < float("inf")
+            ):
                 raise ValueError(f"{name} must be a positive number of bytes; got {limit!r}.")
 
     @contextmanager

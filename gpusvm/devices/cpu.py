@@ -2,7 +2,7 @@
 
 import logging
 import os
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from numbers import Integral
 from typing import Any
@@ -42,7 +42,7 @@ def _compiled(job: type[Struct]) -> Any:
 
     from gpusvm.kernels.cpu import ENTRIES
 
-    class Announce(event.Listener):  # type: ignore[misc]
+    class Announce(event.Listener):
         def on_start(self, compiling: Any) -> None:
             if compiling.data["dispatcher"] is ENTRIES[job]:
                 _say_compiling()
@@ -57,7 +57,9 @@ def _compiled(job: type[Struct]) -> Any:
 
 @cache
 def _say_compiling() -> None:
-    _log.warning("gpusvm is compiling its kernels for this CPU, once. It takes about half a minute.")
+    _log.warning(
+        "gpusvm is compiling its kernels for this CPU, once. It takes about half a minute."
+    )
 
 
 class Cpu(Device):
@@ -85,7 +87,10 @@ class Cpu(Device):
         # The caller's thread only waits, so that it sees Ctrl-C. New threads are safe after a fork.
         with ThreadPoolExecutor(n_teams, "gpusvm") as pool:
             try:
-                for team in [pool.submit(entry, address, team) for team in range(n_teams)]:
+                teams = [pool.submit(entry, address, team) for team in range(n_teams)]
+                while wait(teams, timeout=0.1).not_done:  # some interrupts cannot end a wait
+                    pass
+                for team in teams:
                     team.result()
             finally:
                 stop[0] = 1

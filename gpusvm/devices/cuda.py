@@ -27,7 +27,7 @@ def _open_cupy(index: int) -> Any:
     except ImportError as error:
         raise NoCardError(
             f"device='cuda' needs an NVIDIA card and CuPy, which cannot be imported ({error}). "
-            "Install it with `pip install \".[cuda12]\"` or `\".[cuda13]\"`, or use device='cpu'."
+            'Install it with `pip install ".[cuda12]"` or `".[cuda13]"`, or use device=\'cpu\'.'
         ) from error
     try:
         n_cards = cupy.cuda.runtime.getDeviceCount()

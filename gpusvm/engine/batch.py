@@ -22,11 +22,11 @@ from .folds import ClassPairs, Folds
 from .operands import KernelFunction, Operands
 from .plan import make_plan
 from .spaces import solve_spaces
-import os
 
 LARGEST_C = 1e30  # stands for infinity
 # The all-rows problem is extra work, which pays only if the folds are close to it.
-LEAST_SHARE_FOR_ALL_ROWS = float(os.environ.get("SHARE", 0.75))
+LEAST_SHARE_FOR_ALL_ROWS = 0.75
+MOST_HELPERS = 7  # for one chain; more would mostly wait for its anchors
 BYTES_PER_COEFFICIENT = 12  # a row number and a β
 SOLUTION_SHARE = 0.2  # of the budget
 MOST_SOLUTION_BYTES = 2**27  # keeps batches short enough to report progress
@@ -68,7 +68,9 @@ class Solution(NamedTuple):
 class Batch:
     """Solves some ladders of one shape. Their solutions last until the device's next batch."""
 
-    def __init__(self, device: Device, pairs: ClassPairs, folds: Folds, ladders: Sequence[Ladder]) -> None:
+    def __init__(
+        self, device: Device, pairs: ClassPairs, folds: Folds, ladders: Sequence[Ladder]
+    ) -> None:
         self.device, self.pairs, self.folds, self.ladders = device, pairs, folds, ladders
         self._kernels = np.array([o.kernel(f) for ladder in ladders for o, f in ladder.kernels])
         n_kernels = len(ladders[0].kernels)
@@ -103,19 +105,23 @@ class Batch:
         problems["c_positive"] = class_Cs[:, pairs.first_class]
         problems["c_negative"] = class_Cs[:, pairs.second_class]
         problems["tol"] = np.array([ladder.tol for ladder in ladders])[:, None, None]
-        problems["max_steps"] = np.where(max_iter >= 0, max_iter, step_limit(pairs.variables.n)[:, None])
+        problems["max_steps"] = np.where(
+            max_iter >= 0, max_iter, step_limit(pairs.variables.n)[:, None]
+        )
         if ladders[0].plain:
-            problems["plain"] = True
+            problems["plain"], problems["parent"], problems["smaller_c"] = True, -1, -1
             return problems
-        problems["start"], problems["is_anchor"] = plan.start, plan.is_anchor
-        problems["growth"] = (Cs[:, plan.rung] / Cs[:, plan.start_rung])[:, None]
+        problems["parent"], problems["is_anchor"] = plan.parent, plan.is_anchor
+        problems["growth"] = (Cs[:, plan.rung] / Cs[:, plan.rung[np.maximum(plan.parent, 0)]])[
+            :, None
+        ]
         problems["smaller_c"] = plan.smaller_c
         if from_all_rows and same_weights and folds.only_hold_out:
             problems["n_folds"] = plan.is_anchor * folds.n_folds
         return problems
 
     def _solve(self, problems: NDArray[Any]) -> NDArray[Any]:
-        device, variables = self.device, self.pairs.variables
+        device, variables, plan = self.device, self.pairs.variables, self._plan
         n_ladders, n_pairs, n_problems = problems.shape
         ladder_size = int(variables.length.sum()) * n_problems
         offsets = (
@@ -127,18 +133,39 @@ class Batch:
         self._coef = device.scratch("coef", 8 * n_ladders * ladder_size)
         problems["support"] = device.address(self._support) + 4 * offsets
         problems["coef"] = device.address(self._coef) + 8 * offsets
+
+        # A team that finds the queue empty joins a chain that is under way, if that is large
+        # enough to repay a second cache of rows and has no tableau for its folds to share.
+        is_shared = variables.n > jobs.MAX_SHARED_ROWS
+        is_shared &= n_problems > plan.run_length and device.n_teams > 1
+        state_sizes = np.outer(2 * variables.length * is_shared, plan.is_anchor)
+        state_offsets = np.cumsum(state_sizes).reshape(state_sizes.shape) - state_sizes
+        states = device.scratch("states", 8 * n_ladders * int(state_sizes.sum()))
+        ladder_offsets = state_sizes.sum() * np.arange(n_ladders)[:, None, None]
+        problems["state"] = device.address(states) + 8 * (ladder_offsets + state_offsets)
         problem_records = device.put_records(problems)
+        progress = device.put(np.zeros((n_ladders * n_pairs, 1 + n_problems), np.int32))
 
         chains = np.zeros((n_ladders, n_pairs), dtype_of(jobs.Chain))
         chains["n"], chains["n_positive"] = variables.n, variables.n_positive
         chains["rows"], chains["linear"] = variables.row_addresses, variables.linear_addresses
-        chains["n_problems"] = n_problems
+        chains["n_problems"], chains["run_length"], chains["is_shared"] = (
+            n_problems,
+            plan.run_length,
+            is_shared,
+        )
         chains = chains.ravel()
         chain_bytes = n_problems * problems.itemsize
         chains["problems"] = device.address(problem_records) + chain_bytes * np.arange(chains.size)
-        # Longest first, so that no team is left working alone. A larger γ means more free variables.
+        chains["progress"] = device.address(progress) + 4 * (1 + n_problems) * np.arange(
+            chains.size
+        )
+        # Longest first, so that no team is left working alone. A larger γ frees more variables.
         gammas = np.repeat(self._kernels["gamma"][self._kernel_index[:, 0]], n_pairs)
-        chain_records = device.put_records(chains[np.lexsort((-gammas, -chains["n"]))])
+        chains = chains[np.lexsort((-gammas, -chains["n"]))]
+        n_helpers = min(device.n_teams - 1, self.folds.n_folds - 1, MOST_HELPERS)
+        chains = np.concatenate([chains, *[chains[chains["is_shared"] != 0]] * n_helpers])
+        chain_records = device.put_records(chains)
 
         kernel_records = device.put_records(self._kernels)
         n_features = int(self._kernels["n_features"].max())
@@ -174,7 +201,6 @@ class Batch:
         machines = np.zeros(self.status.shape, dtype_of(jobs.Machine))
         for field in "support", "coef", "n_support", "intercept":
             machines[field] = self._by_fold(field)
-        machines["repeats"][:, :, 1:] = machines["coef"][:, :, 1:] == machines["coef"][:, :, :-1]
         n_rows, folds = len(self.pairs.labels), self.folds
         return decide(
             self.device, self._kernels, self._kernel_index, machines,

@@ -55,14 +55,17 @@ def decide(
     ballots["n_models"], ballots["n_classes"], ballots["stride"] = n_models, n_classes, n_columns
     ballots["labels"] = device.address(labels) + 4 * (group * n_models * n_columns + first)
     ballots["keep_values"] = keep_values
-    ballots["values"] = device.address(values) + 8 * (group * n_models * n_pairs * n_columns + first)
+    ballots["values"] = device.address(values) + 8 * (
+        group * n_models * n_pairs * n_columns + first
+    )
 
     sizes = {
         "": pad(n_rows) + jobs.PAD,
         "columns": jobs.PAD,
         "columns.panels": jobs.PAD * int(kernels["n_features"].max()),
         "tile": jobs.PAD * n_rows,
-        "votes": jobs.PAD * n_models * n_classes,
+        "losses": jobs.PAD * n_classes,
+        "finished": pad(n_classes),
     }
     kernel_records, ballot_records = device.put_records(kernels), device.put_records(ballots)
     device.run(

@@ -29,7 +29,9 @@ class Variables:
         self.length = pad(self.n)
         self.first = np.cumsum(self.length) - self.length
         self.rows, linear = np.zeros(self.length.sum(), np.int32), np.zeros(self.length.sum())
-        for sides, terms, first in zip(sets, targets or repeat((1, -1)), self.first.tolist(), strict=False):
+        for sides, terms, first in zip(
+            sets, targets or repeat((1, -1)), self.first.tolist(), strict=False
+        ):
             for rows, term in zip(sides, terms, strict=True):
                 self.rows[first : first + len(rows)], linear[first : first + len(rows)] = rows, term
                 first += len(rows)
@@ -52,13 +54,19 @@ class ClassPairs:
 class Folds:
     """Training weights, zero for a row that is held out, and test rows, for some folds."""
 
-    def __init__(self, device: Device, weights: NDArray[Any], tests: Sequence[NDArray[Any]]) -> None:
+    def __init__(
+        self, device: Device, weights: NDArray[Any], tests: Sequence[NDArray[Any]]
+    ) -> None:
         self.n_folds, n_rows = weights.shape
         all_rows = weights.max(axis=0)
         self._weights = device.put(np.vstack([weights, all_rows], dtype=float))
         # The last row is the all-rows problem's, so that ALL_ROWS indexes it.
-        self.weight_addresses = device.address(self._weights) + 8 * n_rows * np.arange(self.n_folds + 1)
-        self.training_share = np.count_nonzero(weights) / (self.n_folds * np.count_nonzero(all_rows))
+        self.weight_addresses = device.address(self._weights) + 8 * n_rows * np.arange(
+            self.n_folds + 1
+        )
+        self.training_share = np.count_nonzero(weights) / (
+            self.n_folds * np.count_nonzero(all_rows)
+        )
         self.only_hold_out = bool(((weights == all_rows) | (weights == 0)).all())
         self.test_rows = np.concatenate([np.empty(0, int), *tests]).astype(np.int32)
         self.test_bounds = np.cumsum([0, *map(len, tests)])

@@ -14,7 +14,7 @@ from gpusvm.kernels.structs import dtype_of
 from .spaces import carve, pad
 
 # Looking a product up costs about as much as computing one over this many features.
-FEATURES_PER_LOOKUP = 24
+FEATURES_PER_LOOKUP = 40
 TILE_ROWS, TILE_VALUES = 256, 2**16
 LARGEST_VALUE = 1e36  # sums of a few must still fit in float32
 
@@ -57,7 +57,9 @@ class Operands:
                 return self._with_products(self._put(products))
             X, Z = (M.toarray() if sp.issparse(M) else M for M in (X, Z))
         shift = X.mean(axis=0, dtype=float) if centre and len(X) else None
-        matrices = [np.asarray(M, float) if shift is None else M - shift for M in (X, Z) if M is not None]
+        matrices = [
+            np.asarray(M, float) if shift is None else M - shift for M in (X, Z) if M is not None
+        ]
         with np.errstate(over="ignore"):
             norms = [row_norms(M, squared=True) for M in matrices]
         self = cls(device, norms[0], norms[-1])
@@ -79,7 +81,7 @@ class Operands:
         return self._with_products(self._put(values))
 
     def _put(self, array: NDArray[Any]) -> Buffer:
-        return self.device.put(np.require(array, float, "CA"))
+        return self.device.put(np.require(array, float, ["C", "A"]))
 
     def _hold(self, field: str, buffer: Buffer) -> None:
         self._buffers[field] = buffer
@@ -115,7 +117,10 @@ class Operands:
         if function.kind == "poly":
             with np.errstate(over="ignore"):
                 bound = np.float64(function.gamma * bound + abs(function.coef0)) ** function.degree
-        if not (self.largest_product < 1e300 and (function.kind in ("rbf", "sigmoid") or bound < largest)):
+        if not (
+            self.largest_product < 1e300
+            and (function.kind in ("rbf", "sigmoid") or bound < largest)
+        ):
             raise ValueError(
                 f"The {function.kind} kernel overflows on this data: its values reach {bound:.1e}. "
                 "Scale the features, or lower gamma or degree."

@@ -37,7 +37,7 @@ def _arrays(struct: type[Struct]) -> list[tuple[str, int, int]]:
 
 
 def _offsets(struct: type[Struct], sizes: dict[str, int]) -> NDArray[np.int64]:
-    """Return where each array starts, then the total. A size given for a parent serves its parts."""
+    """Return where each array starts, then the total. A parent's size serves its parts."""
     ends = [0]
     for name, _, itemsize in _arrays(struct):
         while name not in sizes:
@@ -50,13 +50,16 @@ def _n_teams(device: Device, n_tasks: int, team_bytes: int) -> int:
     affordable = int(SPACE_SHARE * device.budget) // team_bytes
     if affordable < 1:
         raise MemoryError(
-            f"This work needs a memory limit of at least {team_bytes / SPACE_SHARE / 2**20:.1f} MiB "
+            "This work needs a memory limit of at least "
+            f"{team_bytes / SPACE_SHARE / 2**20:.1f} MiB "
             f"on {device.name}, and has {device.budget / 2**20:.1f} MiB."
         )
     return min(device.n_teams, n_tasks, affordable)
 
 
-def carve(device: Device, struct: type[Struct], n_tasks: int, sizes: dict[str, int]) -> NDArray[Any]:
+def carve(
+    device: Device, struct: type[Struct], n_tasks: int, sizes: dict[str, int]
+) -> NDArray[Any]:
     """Return a work space for each team that the tasks can use and the budget allows."""
     offsets = _offsets(struct, sizes)
     n_teams = _n_teams(device, n_tasks, int(offsets[-1]))
@@ -79,6 +82,7 @@ def solve_spaces(device: Device, n_chains: int, n: int, n_features: int) -> NDAr
         sizes[f"{name}.columns.panels"] = size * n_features
         sizes[f"{name}.missing_rows"] = sizes[f"{name}.missing_slots"] = 2 * jobs.FETCH
         sizes[f"{name}.cache"] = size * min(size, jobs.MIN_SLOTS)
+    sizes["anchor"] = 2 * length
     sizes["tableau.updates"] = n_updates * column
     sizes["tableau.inverse_pivots"] = n_updates
     sizes["tableau.base"] = min(length, jobs.MAX_SHARED_ROWS) ** 2

@@ -37,15 +37,21 @@ class Evolving(ABC):
 
     published: ClassVar[int]  # the wheat study's population, and the largest default
     population: int | None
+    _rng: np.random.Generator
+    _asked: Points
+    _kept: Points
+    _kept_scores: Scores
 
     def start(self, n_dims: int, max_evals: int, rng: np.random.Generator) -> None:
         size = self.population
         if size is None:
             size = min(max(max_evals // GENERATIONS, SMALLEST), self.published)
         if not isinstance(size, Integral) or size < SMALLEST:
-            raise ValueError(f"population must be a whole number, {SMALLEST} or more; got {size!r}.")
+            raise ValueError(
+                f"population must be a whole number, {SMALLEST} or more; got {size!r}."
+            )
         self._rng = rng
-        self._asked: Points = rng.random((size, n_dims))
+        self._asked = rng.random((size, n_dims))
         self._kept, self._kept_scores = self._asked, np.full(size, -np.inf)
 
     def ask(self) -> Points:
@@ -54,7 +60,9 @@ class Evolving(ABC):
     def tell(self, scores: ArrayLike) -> None:
         told = np.asarray(scores, dtype=float)
         if told.shape != self._kept_scores.shape:
-            raise ValueError(f"Expected {len(self._asked)} scores, one for each point; got {told.shape}.")
+            raise ValueError(
+                f"Expected {len(self._asked)} scores, one for each point; got {told.shape}."
+            )
         self._asked = np.clip(self._advance(np.where(np.isnan(told), -np.inf, told)), 0.0, 1.0)
 
     def _keep(self, chosen: NDArray[np.bool_], scores: Scores) -> Points:

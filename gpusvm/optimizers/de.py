@@ -33,7 +33,9 @@ class DE(Evolving):
         members = np.arange(size)
         to_a, to_b = rng.integers(1, size, size), rng.integers(1, size - 1, size)
         to_b += to_b >= to_a
-        mutant = x + self.mutation * (best - x + x[(members + to_a) % size] - x[(members + to_b) % size])
+        mutant = x + self.mutation * (
+            best - x + x[(members + to_a) % size] - x[(members + to_b) % size]
+        )
         crossed = rng.random(x.shape) < self.crossover
         crossed[members, rng.integers(n_dims, size=size)] = True
         return np.where(crossed, mutant, x)

@@ -36,7 +36,9 @@ class GA(Evolving):
         n_children = size - self.elites
         n_couples = (n_children + 1) // 2
         entrants = rng.integers(size, size=(2, n_couples, self.tournament))
-        winners = np.take_along_axis(entrants, scores[entrants].argmax(axis=2, keepdims=True), axis=2)
+        winners = np.take_along_axis(
+            entrants, scores[entrants].argmax(axis=2, keepdims=True), axis=2
+        )
         a, b = x[winners[:, :, 0]]
         crossed = rng.random((n_couples, 1)) < self.crossover
         u = np.where(crossed, rng.random(a.shape), 1.0)

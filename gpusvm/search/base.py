@@ -64,7 +64,9 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator, ABC):
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's ``locals()`` as attributes, unchanged, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     @abstractmethod
     def _search(self, evaluate: Evaluator) -> None:
@@ -74,7 +76,10 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator, ABC):
         tags, inner = super().__sklearn_tags__(), deepcopy(get_tags(self.estimator))
         tags.estimator_type = inner.estimator_type
         tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
-        tags.input_tags.pairwise, tags.input_tags.sparse = inner.input_tags.pairwise, inner.input_tags.sparse
+        tags.input_tags.pairwise, tags.input_tags.sparse = (
+            inner.input_tags.pairwise,
+            inner.input_tags.sparse,
+        )
         return tags
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
@@ -88,7 +93,9 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator, ABC):
         limits = Limits(self.n_jobs, self.memory_limit, self.device_memory_limit)
         X, y, groups = indexable(X, y, params.pop("groups", None))
         if params and get_config()["enable_metadata_routing"]:
-            raise ValueError("gpusvm's searches do not route metadata: turn enable_metadata_routing off.")
+            raise ValueError(
+                "gpusvm's searches do not route metadata: turn enable_metadata_routing off."
+            )
         task = Task(
             self.estimator, X, y, self._splits(X, y, groups), params,
             self.scoring, self.error_score, self.return_train_score,
@@ -106,7 +113,10 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator, ABC):
             results.warn()
             self.cv_results_ = results.cv_results()
             self.scorer_, self.n_splits_ = task.scorers, len(task.splits)
-            self.multimetric_ = isinstance(task.scorers, dict) or results.metrics not in ([], [SINGLE])
+            self.multimetric_ = isinstance(task.scorers, dict) or results.metrics not in (
+                [],
+                [SINGLE],
+            )
             self.device_, self.trainer_ = evaluate.device_name, trainer
             if self.refit or not self.multimetric_:
                 self._choose(self._refit_metric(results.metrics) if self.multimetric_ else SINGLE)

@@ -18,7 +18,9 @@ from .task import Candidate, Task, identity
 
 
 class Evaluator:
-    def __init__(self, task: Task, device: str, metric: Any, n_jobs: int | None, pre_dispatch: int | str) -> None:
+    def __init__(
+        self, task: Task, device: str, metric: Any, n_jobs: int | None, pre_dispatch: int | str
+    ) -> None:
         self.task, self.results, self.metric = task, Results(task), metric
         self._route, self._joblib = Route(task), (n_jobs, pre_dispatch)
         self._device = open_device(self._route.defaults["device"] if device == "auto" else device)
@@ -41,8 +43,15 @@ class Evaluator:
         from rich.console import Console
         from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-        columns = "Searching", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(elapsed_when_finished=True)
-        with Progress(*columns, "{task.description}", console=Console(stderr=True), redirect_stdout=False) as self._bar:
+        columns = (
+            "Searching",
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeRemainingColumn(elapsed_when_finished=True),
+        )
+        with Progress(
+            *columns, "{task.description}", console=Console(stderr=True), redirect_stdout=False
+        ) as self._bar:
             task = self._bar.add_task("", total=total)
             yield
             done = len(self.results.candidates)
@@ -59,7 +68,9 @@ class Evaluator:
             if not self._route.accepts(candidate):
                 separate.append(row)
                 continue
-            first = self._first_rows.setdefault((*candidate, *map(identity, candidate.values())), row)
+            first = self._first_rows.setdefault(
+                (*candidate, *map(identity, candidate.values())), row
+            )
             if first == row:
                 batched.append(row)
             else:
@@ -73,7 +84,9 @@ class Evaluator:
             [([], len(repeats))],
         ):
             if self._bar is not None:
-                self._best = np.fmax.reduce(self.results.means(finished, self.metric), initial=self._best)
+                self._best = np.fmax.reduce(
+                    self.results.means(finished, self.metric), initial=self._best
+                )
                 best = f"best {self._best:.4f}" if self._best > -np.inf else ""
                 self._bar.update(self._bar.task_ids[0], advance=amount, description=best)
         self.results.copy_scores(repeats, sources)

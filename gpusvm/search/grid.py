@@ -99,5 +99,7 @@ class RandomizedSearchCV(BaseSearch):
 
     def _search(self, evaluate: Evaluator) -> None:
         check_count("n_iter", self.n_iter)
-        sampler = ParameterSampler(self.param_distributions, self.n_iter, random_state=self.random_state)
+        sampler = ParameterSampler(
+            self.param_distributions, self.n_iter, random_state=self.random_state
+        )
         _score_all(evaluate, sampler, self.verbose)

@@ -22,7 +22,7 @@ class SearchCV(BaseSearch):
     Parameters
     ----------
     param_distributions : dict or list of dicts
-        For each parameter, a list of values or a distribution with a ``ppf``, as in ``scipy.stats``.
+        For each parameter, a list of values or a ``scipy.stats`` distribution with a ``ppf``.
     optimizer : {"pso", "de", "ga"} or an optimiser
         See ``gpusvm.optimizers``. With several metrics, it follows the one that ``refit`` names,
         or else the first.
@@ -70,8 +70,12 @@ class SearchCV(BaseSearch):
         check_count("max_evals", self.max_evals)
         if self.patience is not None:
             check_count("patience", self.patience)
-        if self.max_time is not None and not (isinstance(self.max_time, Real) and self.max_time > 0):
-            raise ValueError(f"max_time must be a positive number of seconds; got {self.max_time!r}.")
+        if self.max_time is not None and not (
+            isinstance(self.max_time, Real) and self.max_time > 0
+        ):
+            raise ValueError(
+                f"max_time must be a positive number of seconds; got {self.max_time!r}."
+            )
         seed = self.random_state
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31)

@@ -47,7 +47,9 @@ class Results:
         if (part, metric) not in self._tables:
             error_score = np.nan if self._task.error_score == "raise" else self._task.error_score
             start = 0.0 if (part, metric) in TIMES else error_score
-            self._tables[part, metric] = np.full((self._capacity, len(self._task.splits)), start, float)
+            self._tables[part, metric] = np.full(
+                (self._capacity, len(self._task.splits)), start, float
+            )
         return self._tables[part, metric]
 
     def set_scores(self, rows: Any, fold: int, scores: dict[tuple[str, str], Any]) -> None:
@@ -79,7 +81,11 @@ class Results:
     def means(self, rows: Any, metric: Any) -> NDArray[np.float64]:
         """Return the rows' mean test score in ``metric`` if there is one, or else in the first."""
         name = metric if metric in self.metrics else next(iter(self.metrics), None)
-        return np.full(len(rows), np.nan) if name is None else self.table("test", name)[rows].mean(axis=1)
+        return (
+            np.full(len(rows), np.nan)
+            if name is None
+            else self.table("test", name)[rows].mean(axis=1)
+        )
 
     def _causes(self) -> str:
         return " ".join(cause for cause, _ in Counter(self._fit_errors.values()).most_common(3))
@@ -92,16 +98,20 @@ class Results:
         """Give one warning for each kind of trouble in the whole search."""
         fallback, total = self._task.error_score, len(self.candidates) * len(self._task.splits)
         if self._fit_errors:
-            message = f"{len(self._fit_errors)} fits failed out of a total of {total}, and score {fallback}."
+            count = len(self._fit_errors)
+            message = f"{count} fits failed out of a total of {total}, and score {fallback}."
             warnings.warn(f"{message} {self._causes()}", FitFailedWarning, stacklevel=3)
         for cause, count in self._score_errors.most_common(3):
-            warnings.warn(f"Scoring failed {count} times, which gives {fallback}. {cause}", stacklevel=3)
+            warnings.warn(
+                f"Scoring failed {count} times, which gives {fallback}. {cause}", stacklevel=3
+            )
         if self.n_unconverged:
             message = f"Solver terminated early in {self.n_unconverged} of {total} fits. {ADVICE}"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     def cv_results(self) -> dict[str, Any]:
-        n, results = len(self.candidates), {}
+        n = len(self.candidates)
+        results: dict[str, Any] = {}
         for key in TIMES:
             results |= _summary("_".join(key), self.table(*key)[:n])
         results |= _parameter_columns(self.candidates) | {"params": self.candidates}

@@ -15,7 +15,7 @@ _SVC_DEFAULTS = SVC().get_params()
 
 
 class Route:
-    """Finds the SVM in a search's estimator. Subclasses are left alone: they may fit differently."""
+    """Finds the SVM in a search's estimator. A subclass may fit differently, and is left alone."""
 
     def __init__(self, task: Task) -> None:
         estimator, self.step, self.has_transformers = task.estimator, "", False
@@ -32,7 +32,9 @@ class Route:
             # A transformer may give one row different values as a training row and as a test row.
             and not (self.has_transformers and any(np.isin(*split).any() for split in task.splits))
         )
-        self.defaults: dict[str, Any] = _SVC_DEFAULTS | (estimator.get_params() if self.batched else {})
+        self.defaults: dict[str, Any] = _SVC_DEFAULTS | (
+            estimator.get_params() if self.batched else {}
+        )
         try:
             check_parameters(self.defaults)
             self.invalid = False

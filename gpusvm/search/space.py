@@ -37,7 +37,8 @@ class Space:
             return source
         if hasattr(source, "rvs") or isinstance(source, str) or not (values := list(source)):
             raise ValueError(
-                f"{name!r} needs a list of values or a distribution with a ppf method; got {source!r}."
+                f"{name!r} needs a list of values or a distribution with a ppf method; "
+                f"got {source!r}."
             )
         return values
 
@@ -49,6 +50,11 @@ class Space:
                 f"without NaN; got shape {points.shape}."
             )
         columns = iter(np.clip(points, EDGE, 1 - EDGE).T)
-        decoded = [{name: _values(source, next(columns)) for name, source in part.items()} for part in self._parts]
+        decoded = [
+            {name: _values(source, next(columns)) for name, source in part.items()}
+            for part in self._parts
+        ]
         chosen = _values(decoded, next(columns)) if len(decoded) > 1 else decoded * len(points)
-        return [{name: values[row] for name, values in part.items()} for row, part in enumerate(chosen)]
+        return [
+            {name: values[row] for name, values in part.items()} for row, part in enumerate(chosen)
+        ]

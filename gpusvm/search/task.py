@@ -70,7 +70,9 @@ class Task:
                 if _takes_weights(scorer, self.estimator, self.scoring):
                     self._weighted.add(name)
                 else:
-                    warnings.warn(f"The scoring {scorer} does not support sample_weight.", stacklevel=2)
+                    warnings.warn(
+                        f"The scoring {scorer} does not support sample_weight.", stacklevel=2
+                    )
 
     def build(self, candidate: Candidate) -> Any:
         """Return an unfitted estimator with a candidate's parameters."""
@@ -97,7 +99,7 @@ class Task:
         return sized and n_rows(value) == n_rows(self.X)
 
     def score(self, fitted: Any, fold: int) -> dict[tuple[str, str], Any]:
-        """Return a fitted estimator's scores by (part, metric). A scorer that fails gives its error."""
+        """Return a fitted estimator's scores by (part, metric), or the error of a failed scorer."""
         train, test = self.splits[fold]
         parts = {"test": test, "train": train} if self.return_train_score else {"test": test}
         scores: dict[tuple[str, str], Any] = {}
@@ -108,7 +110,11 @@ class Task:
                 if name in self._weighted:
                     options["sample_weight"] = take(self.fit_params["sample_weight"], rows)
                 try:
-                    value = scorer(fitted, X, **options) if y is None else scorer(fitted, X, y, **options)
+                    value = (
+                        scorer(fitted, X, **options)
+                        if y is None
+                        else scorer(fitted, X, y, **options)
+                    )
                 except Exception as error:
                     if self.error_score == "raise":
                         raise

@@ -46,7 +46,7 @@ def gram(
     gamma = "auto" if gamma is None else gamma
     check_parameters({"gamma": gamma, "degree": degree, "coef0": coef0}, "gram")
     X, Y = check_pairwise_arrays(X, Y)
-    result_type = np.dtype(X.dtype if dtype is None else dtype)
+    result_type: Any = np.dtype(X.dtype if dtype is None else dtype)
     if result_type not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64; got {result_type}.")
     rows = X.astype(float, copy=False)

@@ -39,7 +39,8 @@ class Model:
         support, bounds = support[order], np.r_[0, np.cumsum(solution.counts)]
         shape = len(solution.counts), len(support)
         coef = sp.csr_array((solution.coef, np.argsort(order)[position], bounds), shape)
-        vectors, intercept = None if X is None else X[support], solution.intercept
+        vectors: Any = None if X is None else X[support]
+        intercept = solution.intercept
         if function.kind == "linear" and centre is not None:
             dense = vectors.toarray() if sp.issparse(vectors) else vectors
             intercept = intercept - coef @ (dense - centre) @ centre
@@ -51,7 +52,9 @@ class Model:
         entries = self.coef.tocoo()
         first, second = (classes[entries.row] for classes in np.triu_indices(self.n_classes, 1))
         dual = np.zeros((self.n_classes - 1, len(self.support)))
-        dual[np.where(self.labels[entries.col] == first, second - 1, first), entries.col] = entries.data
+        dual[np.where(self.labels[entries.col] == first, second - 1, first), entries.col] = (
+            entries.data
+        )
         return dual
 
     def weights(self) -> Any:
@@ -82,12 +85,15 @@ class Model:
             if vectors is None:
                 operands = Operands.of_kernel_values(device, chunk[:, self.support].T)
             else:
-                operands = Operands.of_features(device, vectors, chunk, centre=self.function.kind == "rbf")
+                operands = Operands.of_features(
+                    device, vectors, chunk, centre=self.function.kind == "rbf"
+                )
             operands.check_range(self.function, 1e300)
             n_rows = chunk.shape[0]
             result = decide(
                 device, operands.kernel(self.function), np.zeros((1, 1), int), machines,
-                self.n_classes, coef.shape[1], np.arange(n_rows, dtype=np.int32), [0, n_rows], keep_values,
+                self.n_classes, coef.shape[1], np.arange(n_rows, dtype=np.int32), [0, n_rows],
+                keep_values,
             )  # fmt: skip
             parts.append(result[0, 0].T)
         return np.concatenate(parts)

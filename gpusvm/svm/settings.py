@@ -56,7 +56,8 @@ def check_parameters(parameters: Mapping[str, Any], owner: str = "SVC") -> None:
     for name, value in parameters.items():
         if name in _RULES and not _RULES[name][0](value):
             raise ValueError(
-                f"The {name!r} parameter of {owner} must be {_RULES[name][1]}. Got {value!r} instead."
+                f"The {name!r} parameter of {owner} must be {_RULES[name][1]}. "
+                f"Got {value!r} instead."
             )
 
 
@@ -110,7 +111,11 @@ def class_weights(class_weight: Any, classes: NDArray[Any], labels: NDArray[Any]
     weights = np.ones(len(classes))
     if class_weight is not None:
         present = np.unique(labels)
-        weights[present] = compute_class_weight(class_weight, classes=classes[present], y=classes[labels])
+        weights[present] = compute_class_weight(
+            class_weight, classes=classes[present], y=classes[labels]
+        )
         if not (np.isfinite(weights) & (weights >= 0)).all():
-            raise ValueError(f"class_weight must hold finite numbers, 0 or more; got {class_weight}.")
+            raise ValueError(
+                f"class_weight must hold finite numbers, 0 or more; got {class_weight}."
+            )
     return weights

@@ -131,16 +131,22 @@ class SVC(ClassifierMixin, BaseEstimator):
             operands = Operands.of_kernel_values(device, X)
         else:
             operands = Operands.of_features(device, X, centre=settings.is_centred(self.kernel))
-        function = settings.kernel_function(self.kernel, settings.gamma_for(self.gamma, X), self.coef0, self.degree)
+        function = settings.kernel_function(
+            self.kernel, settings.gamma_for(self.gamma, X), self.coef0, self.degree
+        )
         operands.check_range(function)
         operands.tabulate(1, len(classes), device.budget / 4)
-        ladder = Ladder([(operands, function)], class_weights[None], [self.C], self.tol, self.max_iter)
+        ladder = Ladder(
+            [(operands, function)], class_weights[None], [self.C], self.tol, self.max_iter
+        )
         pairs, folds = ClassPairs(device, labels, len(classes)), Folds(device, weights[None], [])
         solution = Batch(device, pairs, folds, [ladder]).solution(0, 0, 0)
         if (solution.status == NOT_FINITE).any():
             raise ValueError(NOT_FINITE_MESSAGE)
 
-        model = Model.from_solution(solution, function, labels, None if tabled else X, operands.centre)
+        model = Model.from_solution(
+            solution, function, labels, None if tabled else X, operands.centre
+        )
         self._adopt(model, solution, classes, class_weights, shape or (len(labels),), device.name)
         if self.fit_status_:
             warnings.warn(
@@ -167,14 +173,16 @@ class SVC(ClassifierMixin, BaseEstimator):
         self.support_vectors_ = np.empty((0, 0)) if model.vectors is None else model.vectors
         self.n_support_ = np.bincount(model.labels, minlength=len(classes)).astype(np.int32)
         dual_coef = self._sign * model.dual_coef()
-        self.dual_coef_ = type(model.vectors)(dual_coef) if sp.issparse(model.vectors) else dual_coef
+        self.dual_coef_ = (
+            type(model.vectors)(dual_coef) if sp.issparse(model.vectors) else dual_coef
+        )
         self.intercept_ = self._sign * model.intercept
         self.n_iter_ = solution.steps.astype(np.int32)
         self.fit_status_ = int((solution.status == UNCONVERGED).any())
 
     @property
     def _sign(self) -> int:
-        """With two classes, scikit-learn turns LIBSVM's sign round, so that positive is the second."""
+        """With two classes, scikit-learn reverses LIBSVM's sign: positive is the second."""
         return -1 if len(self.classes_) == 2 else 1
 
     @property
@@ -195,7 +203,8 @@ class SVC(ClassifierMixin, BaseEstimator):
             X = self._call_kernel(X)
             if X.shape[1] != self.shape_fit_[0]:
                 raise ValueError(
-                    f"The kernel returned {X.shape[1]} columns for {self.shape_fit_[0]} training rows."
+                    f"The kernel returned {X.shape[1]} columns for "
+                    f"{self.shape_fit_[0]} training rows."
                 )
         else:
             sparse = self.kernel != "precomputed" and "csr"

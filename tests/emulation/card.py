@@ -9,11 +9,10 @@ import sys
 from types import SimpleNamespace
 
 import numpy as np
-from greenlet import getcurrent, greenlet
-
 from gpusvm.kernels.jobs import WARP
 from gpusvm.kernels.structs import dtype_of
 from gpusvm.kernels.warp import ALL_LANES, warp_entries
+from greenlet import getcurrent, greenlet
 
 from .memory import KernelFault, Memory, array_starts, fields
 
@@ -58,6 +57,12 @@ class Card:
     def syncwarp(self, mask):
         self._meet(mask, BARRIER)
 
+    def threadfence(self):
+        """What this warp has stored may now be read by others."""
+        warp, writers = self.memory.warp, self.memory.writers
+        if self.threadIdx.x == 0:
+            self.memory.writers = {address: w for address, w in writers.items() if w is not warp}
+
     def popc(self, bits):
         return bits.bit_count()
 
@@ -66,7 +71,9 @@ class Card:
         self.memory.begin_launch()
         offset, _, space = fields(job)["spaces"]
         spaces, size = ctypes.c_int64.from_address(address + offset).value, dtype_of(space).itemsize
-        self.memory.fences = sorted(s for w in range(n_warps) for s in array_starts(space, spaces + w * size))
+        self.memory.fences = sorted(
+            s for w in range(n_warps) for s in array_starts(space, spaces + w * size)
+        )
         self.run(self.entries[job], n_warps, address)
 
     def run(self, kernel, n_warps, address):

@@ -4,8 +4,6 @@ import re
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
-import numpy as np
-
 from gpusvm.kernels import jobs
 
 

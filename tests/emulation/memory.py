@@ -6,7 +6,6 @@ import weakref
 from functools import cache
 
 import numpy as np
-
 from gpusvm.kernels.structs import Struct, dtype_of, pointee
 
 _C_TYPES = {
@@ -84,7 +83,9 @@ class Memory:
         return lambda address: Record(self, int(address), self.span(int(address)), struct)
 
     def at(self, pointer, offset):
-        return Pointer(self, pointer.address + int(offset) * pointer.size, pointer.span, pointer.kind)
+        return Pointer(
+            self, pointer.address + int(offset) * pointer.size, pointer.span, pointer.kind
+        )
 
     def item(self, pointer, index):
         return Record(self, pointer.address + int(index) * pointer.size, pointer.span, pointer.kind)
@@ -140,7 +141,9 @@ class Record:
     def __setattr__(self, name, value):
         memory, address, span, layout = self._place
         offset, annotation, target = layout[name]
-        memory.write(address + offset, span, *((int, value.address) if target else (annotation, value)))
+        memory.write(
+            address + offset, span, *((int, value.address) if target else (annotation, value))
+        )
 
 
 def array_starts(struct, address):
