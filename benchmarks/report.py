@@ -30,6 +30,13 @@ def fastest_peer(run: dict[str, Any]) -> tuple[str, float] | None:
     return name, agreeing[name] / run["stats"]["median"]
 
 
+def _reached(info: dict[str, Any]) -> str:
+    if "reached" not in info:
+        return ""
+    scores = ", ".join(f"{score:.4f} after {n}" for n, score in info["reached"].items())
+    return f"best score: {scores} (± {info['error']:.4f})"
+
+
 def summary(runs: list[dict[str, Any]], cpu: dict[str, Any]) -> str:
     lines = [
         f"\n{hardware(cpu)}\n",
@@ -53,7 +60,7 @@ def summary(runs: list[dict[str, Any]], cpu: dict[str, Any]) -> str:
             f"{info['gap']:.4f}" if "gap" in info else "",
             f"{fastest[1]:.1f}x" if fastest else "",
             f"{info['target']:g}x{missed}" if fastest else "",
-            "; ".join(peers) + info.get("note", ""),
+            "; ".join(peers) + info.get("note", "") + _reached(info),
         ]
         lines.append(f"| {' | '.join(cells)} |")
     if ratios := [

@@ -26,7 +26,7 @@ def test_growth(benchmark, pytestconfig, n_rows, n_jobs):
     workload = Workload(
         name, "growth", generated(n_rows, 10, 4, class_sep=2), rbf([1, 10, 100], [0.03, 0.1]), 3
     )
-    run = partial(ours, *workload.load(pytestconfig.rootpath), False, n_jobs=n_jobs)
+    run = partial(ours, workload.load(pytestconfig.rootpath), n_jobs=n_jobs)
     scores, seconds, mb = measured(run, 0.005)
     benchmark.group = workload.group
     benchmark.extra_info.update(name=name, mb=mb)

@@ -4,12 +4,11 @@ from functools import partial
 
 import numpy as np
 import pytest
-from sklearn.model_selection import ParameterGrid
 
 from gpusvm import SVC, SearchCV
 from gpusvm.optimizers import PSO
 
-from .contenders import REFERENCE, ours, peers
+from .contenders import REFERENCE, Work, ours, peers
 from .measure import measured
 from .report import TOLERANCE
 from .workloads import WORKLOADS
@@ -18,7 +17,8 @@ SAMPLE = 100  # of a swarm's candidates, for the peers
 SECONDS = 3  # a contender is repeated for about this long
 
 
-def swarm(X, y, space, cv, population, generations):
+def swarm(work, population, generations):
+    X, y, space, cv, *_ = work
     options = {"max_evals": population * generations, "patience": None, "random_state": 0}
     return (
         SearchCV(SVC(), space, optimizer=PSO(population), cv=cv, refit=False, **options)
@@ -42,15 +42,13 @@ def test_search(benchmark, pytestconfig, workload):
     if pytestconfig.option.quick and not workload.quick:
         pytest.skip("not in the quick form")
     try:
-        X, y, grid, cv = workload.load(
-            pytestconfig.option.data or pytestconfig.rootpath / "no data"
-        )
+        work = workload.load(pytestconfig.option.data or pytestconfig.rootpath / "no data")
     except FileNotFoundError:
         pytest.skip("needs --data")
-    run = partial(ours, X, y, grid, cv, workload.pipeline)
+    run = partial(ours, work)
     if workload.swarm:
-        run = partial(swarm, X, y, grid, cv, **workload.swarm)
-    ours(np.eye(200), np.arange(200) % 3, {"gamma": [1, 2]}, 2, False)  # loads the compiled kernels
+        run = partial(swarm, work, **workload.swarm)
+    ours(Work(np.eye(200), np.arange(200) % 3, {"gamma": [1, 2]}, 2))  # loads the kernels
     _, seconds, mb = measured(run, 0.002 if not workload.swarm else 0.05)
     scores = benchmark.pedantic(
         run, rounds=int(np.clip(SECONDS / seconds, 1 if seconds > 10 else 3, 15))
@@ -68,11 +66,8 @@ def test_search(benchmark, pytestconfig, workload):
         grid = [{name: [value] for name, value in scores["params"][row].items()} for row in sample]
         scores, scale = scores["mean_test_score"][sample], len(rows) / SAMPLE
         info["note"] = f"; scaled from {SAMPLE} of {len(rows):,} distinct candidates"
-    assert len(scores) == len(ParameterGrid(grid))
-    timed = {
-        name: time_peer(partial(peer, X, y, grid, cv, workload.pipeline))
-        for name, peer in peers(y, cv, workload.pipeline).items()
-    }
+        work = work._replace(grid=grid)
+    timed = {name: time_peer(partial(peer, work)) for name, peer in peers(work).items()}
     expected = timed[REFERENCE][0]
     info["gap"] = np.abs(scores - expected).max()
     info["peers"] = {

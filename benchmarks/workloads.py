@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.io import arff
 from scipy.stats import loguniform
-from sklearn.datasets import load_digits, make_classification
-from sklearn.model_selection import ParameterSampler, RepeatedStratifiedKFold
+from sklearn.datasets import load_digits, make_classification, make_friedman1
+from sklearn.model_selection import ParameterSampler, RepeatedKFold, RepeatedStratifiedKFold
 from sklearn.preprocessing import scale
+
+from .contenders import Work
 
 Data: TypeAlias = tuple[Any, Any]
 
@@ -26,19 +28,25 @@ class Workload:
     repeats: int = 1
     target: float = 1.0  # the ratio to reach over the fastest peer
     pipeline: bool = False
+    scoring: str | None = None
+    nested: bool = False
     swarm: dict[str, int] = field(default_factory=dict)  # if set, ``grid`` is a space for PSO
     quick: bool = False  # needs no data folder, and takes the peers seconds
 
-    def load(self, folder: Path) -> tuple[Any, Any, Any, Any]:
-        """Return X, y, the grid and the splitter."""
+    def load(self, folder: Path) -> Work:
         X, y = self.source(folder)
-        X = np.asarray(X, float)
-        grid = self.grid or {
-            "C": [0.1, 1, 10, 100],
-            "gamma": [g / X.shape[1] for g in (0.1, 1, 10)],
-        }
-        cv = RepeatedStratifiedKFold(n_splits=self.folds, n_repeats=self.repeats, random_state=0)
-        return X if self.pipeline else scale(X), np.unique(y, return_inverse=True)[1], grid, cv
+        X, y = np.asarray(X, float), np.asarray(y)
+        gammas = [g / X.shape[1] for g in (0.1, 1, 10)]
+        grid, regression = (
+            self.grid or {"C": [0.1, 1, 10, 100], "gamma": gammas},
+            y.dtype.kind == "f",
+        )
+        splitter = RepeatedKFold if regression else RepeatedStratifiedKFold
+        cv = splitter(n_splits=self.folds, n_repeats=self.repeats, random_state=0)
+        y = scale(y) if regression else np.unique(y, return_inverse=True)[1]
+        return Work(
+            X if self.pipeline else scale(X), y, grid, cv, self.pipeline, self.scoring, self.nested
+        )
 
 
 def table(name: str, target: str, n_rows: int | None = None) -> Callable[[Path], Data]:
@@ -85,6 +93,20 @@ def generated(n: int, d: int = 20, k: int = 2, **options: Any) -> Callable[[Path
     return lambda _: make_classification(n, d, n_classes=k, **options)
 
 
+def friedman(n: int) -> Callable[[Path], Data]:
+    def make(_: Path) -> Data:
+        X, y = make_friedman1(n, noise=1, random_state=0)
+        return X, scale(y)
+
+    return make
+
+
+def barley_yield(folder: Path) -> Data:
+    rows = pd.read_csv(folder / "barley_traits.csv").drop(columns="line").dropna(subset="yield")
+    rows, y = pd.get_dummies(rows.drop(columns="yield")), rows["yield"].astype(float)
+    return rows.fillna(rows.median()), y
+
+
 def one_hot(_: Path) -> Data:
     rng = np.random.default_rng(0)
     codes = rng.integers(8, size=(3000, 12))
@@ -110,6 +132,7 @@ SWARM_SPACE = {"C": loguniform(0.01, 1000), "gamma": loguniform(0.01, 1000)}
 DRAWS = ParameterSampler(
     {"C": loguniform(0.1, 100), "gamma": loguniform(1e-3, 1)}, 16, random_state=0
 )
+LINEAR = {"kernel": ["linear"], "C": [0.01, 0.1, 1, 10]}
 POLY = {"kernel": ["poly"], "C": [0.1, 1, 10, 100], "degree": [2, 3], "gamma": [0.05], "coef0": [1]}
 
 WORKLOADS = [
@@ -144,8 +167,18 @@ WORKLOADS = [
     Workload("barley_markers", "tables", barley_markers, target=8),
     Workload("letter_5000", "tables", table(*LETTER, 5000), target=8),
     Workload("shuttle_12000", "tables", table(*SHUTTLE, 12000), target=8),
-    Workload("digits_pipeline", "pipelines", digits, pipeline=True, target=8, quick=True),
-    Workload("rice_pipeline", "pipelines", rice, pipeline=True, target=8),
+    Workload("digits_pipeline", "drop-in", digits, pipeline=True, target=8, quick=True),
+    Workload("rice_pipeline", "drop-in", rice, pipeline=True, target=8),
+    Workload("barley_svr", "drop-in", barley_yield, target=8),
+    Workload("friedman_svr", "drop-in", friedman(2000), target=8),
+    Workload("rice_linear", "drop-in", rice, LINEAR, target=8),
+    Workload("digits_linear", "drop-in", digits, LINEAR, target=8, quick=True),
+    Workload("rice_polynomial", "drop-in", rice, POLY, target=8),
+    Workload("digits_polynomial", "drop-in", digits, POLY, target=8, quick=True),
+    # These three should keep half of the plain search's ratio, whose own target is 20.
+    Workload("rice_roc_auc", "drop-in", rice, scoring="roc_auc", target=10),
+    Workload("digits_f1_macro", "drop-in", digits, scoring="f1_macro", target=10, quick=True),
+    Workload("rice_nested", "drop-in", rice, nested=True, target=10),
     Workload("noisy", "unlike", generated(4000, flip_y=0.6)),
     Workload("imbalanced", "unlike", generated(8000, weights=[0.99])),
     Workload("one_hot", "unlike", one_hot),
@@ -164,7 +197,7 @@ WORKLOADS = [
         "linear",
         "unlike",
         generated(2000, k=3),
-        {"kernel": ["linear"], "C": [0.01, 0.1, 1, 10]},
+        LINEAR,
         quick=True,
     ),
     Workload("polynomial", "unlike", generated(2000, k=3), POLY, quick=True),

@@ -6,10 +6,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .search.grid import GridSearchCV, RandomizedSearchCV
     from .search.population import SearchCV
+    from .search.validation import cross_val_score, cross_validate, permutation_test_score
     from .svm.gram import gram
     from .svm.svc import SVC
+    from .svm.svr import SVR
 
-__all__ = ["SVC", "GridSearchCV", "RandomizedSearchCV", "SearchCV", "gram"]
+__all__ = [
+    "SVC",
+    "SVR",
+    "GridSearchCV",
+    "RandomizedSearchCV",
+    "SearchCV",
+    "cross_val_score",
+    "cross_validate",
+    "gram",
+    "permutation_test_score",
+]
 
 # Loaded on first use, so that `gpusvm --help` does not wait for scikit-learn.
 _HOMES = {
@@ -17,7 +29,11 @@ _HOMES = {
     "RandomizedSearchCV": ".search.grid",
     "SearchCV": ".search.population",
     "SVC": ".svm.svc",
+    "SVR": ".svm.svr",
+    "cross_val_score": ".search.validation",
+    "cross_validate": ".search.validation",
     "gram": ".svm.gram",
+    "permutation_test_score": ".search.validation",
 }
 
 

@@ -2,22 +2,27 @@
 
 from math import inf
 
+from .gradient import assist, set_busy, settle
 from .jobs import (
     CONVERGED,
+    GRANULE,
     MAX_SHARED_ROWS,
     NOT_FINITE,
     UNCONVERGED,
     Chain,
+    Machine,
     Problem,
     Programme,
     SolveJob,
     SolveSpace,
 )
-from .loops import copy, fill
+from .loops import copy, padded
 from .newton import hold_out, keep_as_base
-from .programme import make_feasible, resize, settle, survey, use_kernel
-from .solver import solve, solve_plainly, try_newton
-from .structs import F64, I32
+from .programme import make_feasible, survey
+from .rows import resize, use_kernel
+from .signals import stopped, wait_for
+from .solver import DENSE_ROWS, solve, solve_plainly, try_newton
+from .starts import depends_on_path, forget_gradient, grow, set_bounds, start_cold
 from .team import (
     WIDTH,
     append,
@@ -27,93 +32,39 @@ from .team import (
     gather,
     inline,
     item,
-    larger,
     leader,
     load,
-    magnitude,
+    pause,
     positions,
     publish,
+    read,
     routine,
     spread,
-    stopped,
     store,
     sync,
-    team_max,
     team_sum,
-    wait_for,
     where,
 )
 
 FLOAT32_ERROR = 2.0**-25
-DOUBTFUL_SHARE = 0.1
 
 
 @routine
-def _set_bounds(whole: Programme, chain: Chain, problem: Problem) -> None:
-    sync()
-    for t in range(0, whole.length, WIDTH):
-        weight = gather(problem.weights, load(whole.columns.index, t))
-        positive, inside = positions(t) < chain.n_positive, positions(t) < chain.n
-        store(whole.hi, t, where(positive, weight * problem.c_positive, 0.0))
-        store(whole.lo, t, where(positive, 0.0, where(inside, weight * -problem.c_negative, 0.0)))
-    sync()
-
-
-@inline
-def _forget_gradient(whole: Programme, chain: Chain) -> None:
-    fill(whole.settled, whole.length, 0.0)
-    copy(whole.gradient, chain.linear, whole.length)
-
-
-@inline
-def _start_cold(whole: Programme, chain: Chain) -> None:
-    fill(whole.beta, whole.length, 0.0)
-    _forget_gradient(whole, chain)
+def _allocate(job: SolveJob, n: int) -> int:
+    """Return the offset of room for n values in the job's ``support`` and ``coef``."""
+    return claim(job.n_used, (n + GRANULE - 1) // GRANULE) * GRANULE
 
 
 @routine
-def _grow(whole: Programme, chain: Chain, growth: float) -> None:
-    """Scale a solution up with C if most of its support vectors were at the bound."""
-    bounded = positions(0) * 0
-    for t in range(0, whole.length, WIDTH):
-        size, limit = magnitude(load(whole.beta, t)), load(whole.hi, t) - load(whole.lo, t)
-        bounded = bounded + where(size == 0.0, 0, where(size * growth > 0.999999 * limit, 1, -1))
-    if team_sum(bounded) > 0:
-        sync()
-        for t in range(0, whole.length, WIDTH):
-            linear = load(chain.linear, t)
-            store(whole.beta, t, load(whole.beta, t) * growth)
-            store(whole.settled, t, load(whole.settled, t) * growth)
-            store(whole.gradient, t, fma(load(whole.gradient, t) - linear, growth, linear))
-        sync()
-
-
-@routine
-def _depends_on_path(
-    whole: Programme, chain: Chain, gap: float, intercept: float, tol: float
-) -> bool:
-    """Whether LIBSVM's answer can differ from this optimum, so that only its own path gives it."""
-    held, near = positions(0) * 0, positions(0) * 0
-    largest, least = spread(0.0), spread(-inf)
-    corner = gap < -tol  # every β is at a bound, so every path finds the same β
-    doubt = 1e-12 if corner else 2 * tol
-    for t in range(0, whole.length, WIDTH):
-        out = (load(whole.lo, t) == load(whole.hi, t)) & (positions(t) < chain.n)
-        decision = load(chain.linear, t) - load(whole.gradient, t) + intercept
-        held = held + where(out, 1, 0)
-        near = near + where(out & (magnitude(decision) < doubt), 1, 0)
-        size = magnitude(load(whole.beta, t))
-        largest, least = larger(largest, size), larger(least, where(size > 0.0, 0.0 - size, -inf))
-    # At a corner any intercept in an interval is optimal. LIBSVM takes the midpoint, or else an
-    # end if unequal bounds have left one β a rounding error short.
-    if corner and team_max(largest) > -team_max(least):
-        return True
-    # Where K is nearly the identity, many held-out decisions are smaller than the tolerance.
-    return team_sum(near) > DOUBTFUL_SHARE * team_sum(held)
-
-
-@routine
-def _report(whole: Programme, problem: Problem, gap: float, intercept: float, steps: int) -> None:
+def _report(
+    job: SolveJob,
+    whole: Programme,
+    machine: Machine,
+    tol: float,
+    gap: float,
+    intercept: float,
+    steps: int,
+) -> None:
     count, bounded, listed, squares = 0, positions(0) * 0, whole.listed, spread(0.0)
     sync()
     for t in range(0, whole.length, WIDTH):
@@ -123,109 +74,121 @@ def _report(whole: Programme, problem: Problem, gap: float, intercept: float, st
         bounded = bounded + where(at_bound & (beta != 0.0), 1, 0)
         term = beta * load(whole.diagonal, t)
         squares = fma(term, term, squares)
+    offset = _allocate(job, padded(count))
+    support, coef = at(job.support, offset), at(job.coef, offset)
     sync()
     for t in range(0, count, WIDTH):
         index = where(positions(t) < count, load(listed, t), 0)
-        store(problem.support, t, gather(whole.columns.index, index))
-        store(problem.coef, t, gather(whole.beta, index))
+        store(support, t, gather(whole.columns.index, index))
+        store(coef, t, gather(whole.beta, index))
     n_bounded = team_sum(bounded)
     # Rounding K to float32, as LIBSVM also does, can shift decisions by more than the margin.
-    trusted = gap < problem.tol and team_sum(squares) * FLOAT32_ERROR**2 < 1.0
+    trusted = gap < tol and team_sum(squares) * FLOAT32_ERROR**2 < 1.0
     if leader():
-        problem.n_support, problem.n_bounded, problem.steps = count, n_bounded, steps
-        problem.gap, problem.intercept = gap, intercept
-        problem.status = CONVERGED if trusted else UNCONVERGED if gap < inf else NOT_FINITE
+        machine.support, machine.coef, machine.n_support = support, coef, count
+        machine.n_bounded, machine.steps = n_bounded, steps
+        machine.gap, machine.intercept = gap, intercept
+        machine.status = CONVERGED if trusted else UNCONVERGED if gap < inf else NOT_FINITE
     sync()
 
 
 @inline
-def _reuse(problem: Problem, solved: Problem) -> bool:
+def _machine(job: SolveJob, chain: Chain, index: int) -> Machine:
+    return item(chain.machines, item(job.problems, index).cell * job.n_pairs)
+
+
+@inline
+def _reuse(machine: Machine, solved: Machine) -> bool:
     """A solution that does not touch C is also the solution for any larger C."""
     if solved.n_bounded > 0 or solved.status != CONVERGED:
         return False
     sync()
     if leader():
-        problem.state = solved.state
-        problem.support, problem.coef, problem.n_support = (
-            solved.support,
-            solved.coef,
-            solved.n_support,
-        )
-        problem.intercept, problem.gap = solved.intercept, solved.gap
-        problem.n_bounded, problem.steps, problem.status = 0, 0, CONVERGED
+        machine.support, machine.coef, machine.state = solved.support, solved.coef, solved.state
+        machine.n_support, machine.intercept = solved.n_support, solved.intercept
+        machine.gap, machine.n_bounded, machine.steps, machine.status = solved.gap, 0, 0, CONVERGED
     sync()
     return True
 
 
 @routine
-def _share_tableau(space: SolveSpace, problem: Problem) -> bool:
+def _share_tableau(space: SolveSpace, n_folds: int, tol: float) -> bool:
     """Build the tableau of an all-rows solution, if its folds will repay that."""
     whole = space.whole
     _, intercept, n_free = survey(whole)
     if n_free < 2 or whole.length > MAX_SHARED_ROWS:
         return False
-    if problem.n_folds * space.work < 0.4 * n_free * (whole.n + n_free):
+    if n_folds * space.work < 0.4 * n_free * (whole.n + n_free):
         return False
-    if try_newton(whole, space, intercept, 0.01 * problem.tol) < 0:
+    if try_newton(whole, space, intercept, 0.01 * tol) < 0:
         return False
     gap, intercept, _ = survey(whole)
-    if not gap < problem.tol:
+    if not gap < tol:
         return False
     keep_as_base(space.tableau, whole, intercept)
     return True
 
 
-@inline
-def _state(chain: Chain, anchor: Problem, space: SolveSpace) -> F64:
-    return anchor.state if chain.is_shared else space.anchor
+@routine
+def _keep_state(job: SolveJob, chain: Chain, machine: Machine, space: SolveSpace) -> None:
+    """Leave an anchor's β and gradient where its children will find them."""
+    whole, state = space.whole, space.anchor
+    if chain.is_shared:
+        state = at(job.coef, _allocate(job, 2 * whole.length))
+    copy(state, whole.beta, whole.length)
+    copy(at(state, whole.length), whole.gradient, whole.length)
+    if leader():
+        machine.state = state
 
 
 @routine
-def _start_warm(chain: Chain, problem: Problem, space: SolveSpace) -> None:
+def _start(job: SolveJob, chain: Chain, problem: Problem, whole: Programme) -> None:
     """Take over the parent's solution, and its gradient if the kernel is the same."""
-    whole, parent = space.whole, item(chain.problems, problem.parent)
+    if problem.parent < 0:
+        start_cold(whole, chain)
+        if job.start_stride:
+            copy(whole.beta, at(chain.starts, problem.cell * job.start_stride), whole.length)
+        return
+    parent = item(job.problems, problem.parent)
     if parent.is_anchor:
-        state = _state(chain, parent, space)
+        state = _machine(job, chain, problem.parent).state
         copy(whole.beta, state, whole.length)
         copy(whole.settled, state, whole.length)
         copy(whole.gradient, at(state, whole.length), whole.length)
     if parent.kernel != problem.kernel:
-        _forget_gradient(whole, chain)
-    if problem.growth > 1.0:
-        _grow(whole, chain, problem.growth)
+        forget_gradient(whole, chain)
+    if problem.rung > parent.rung:
+        grow(whole, chain, chain.Cs[problem.rung] / chain.Cs[parent.rung])
 
 
 @routine
-def _solve_problem(
-    chain: Chain, problem: Problem, space: SolveSpace, has_base: bool, stop: I32
-) -> bool:
+def _solve_problem(job: SolveJob, chain: Chain, p: int, space: SolveSpace, has_base: bool) -> bool:
     """Solve and report. Returns whether the tableau now holds a base that folds can start from."""
-    whole, tol = space.whole, problem.tol
-    _set_bounds(whole, chain, problem)
-    if not problem.plain:
-        steps = 0
-        if problem.parent < 0:
-            _start_cold(whole, chain)
-        else:
-            _start_warm(chain, problem, space)
-        if has_base and not problem.is_anchor:
+    problem, machine = item(job.problems, p), _machine(job, chain, p)
+    whole, tol, stop, steps, plain = space.whole, chain.tol, job.queue.stop, 0, job.plain != 0
+    gap = intercept = 0.0
+    set_bounds(whole, chain, problem)
+    if not plain:
+        _start(job, chain, problem, whole)
+        if job.n_problems == 1 and whole.n <= DENSE_ROWS and not job.start_stride:
+            # A small single fit costs little on LIBSVM's path, and then ends on its very numbers.
+            steps = solve_plainly(space, tol, 4 * whole.n + 100, stop)
+        elif has_base and not problem.is_anchor:
             steps = hold_out(space.tableau, whole, tol)
         make_feasible(whole, 0.0)
         settle(whole)
-        steps += solve(space, tol, problem.max_steps, stop)
+        steps += solve(space, tol, chain.max_steps, stop)
         if problem.is_anchor:
-            has_base = problem.n_folds > 0 and _share_tableau(space, problem)
-            state = _state(chain, problem, space)
-            copy(state, whole.beta, whole.length)
-            copy(at(state, whole.length), whole.gradient, whole.length)
+            may_share = job.n_nested_folds > 0 and not chain.is_shared
+            has_base = may_share and _share_tableau(space, job.n_nested_folds, tol)
+            _keep_state(job, chain, machine, space)
         gap, intercept, _ = survey(whole)
-        if not _depends_on_path(whole, chain, gap, intercept, tol):
-            _report(whole, problem, gap, intercept, steps)
-            return has_base
-    _start_cold(whole, chain)
-    steps = solve_plainly(space, tol, problem.max_steps, stop)
-    gap, intercept, _ = survey(whole)
-    _report(whole, problem, gap, intercept, steps)
+        plain = depends_on_path(job, whole, chain, gap, intercept)
+    if plain:
+        start_cold(whole, chain)
+        steps = solve_plainly(space, tol, chain.max_steps, stop)
+        gap, intercept, _ = survey(whole)
+    _report(job, whole, machine, tol, gap, intercept, steps)
     return has_base
 
 
@@ -235,33 +198,41 @@ def _work_on(job: SolveJob, chain: Chain, space: SolveSpace) -> None:
     whole, stop, solved = space.whole, job.queue.stop, at(chain.progress, 1)
     kernel, has_base = -1, False
     while True:
-        first = claim(chain.progress) * chain.run_length
-        if first >= chain.n_problems or stopped(stop):
+        first = claim(chain.progress, 1) * job.run_length
+        if first >= job.n_problems or stopped(stop):
             return
         if kernel < 0:
             copy(whole.columns.index, chain.rows, resize(whole, chain.n))
-        for p in range(first, first + chain.run_length):
-            problem = item(chain.problems, p)
-            if chain.is_shared:
-                for earlier in problem.parent, problem.smaller_c:
-                    if earlier >= 0 and not wait_for(at(solved, earlier), stop):
-                        return
-            if problem.smaller_c < 0 or not _reuse(
-                problem, item(chain.problems, problem.smaller_c)
-            ):
+        for p in range(first, first + job.run_length):
+            problem = item(job.problems, p)
+            below = problem.smaller_c
+            for earlier in problem.parent, below:
+                if chain.is_shared and earlier >= 0 and not wait_for(at(solved, earlier), stop):
+                    return
+            if below < 0 or not _reuse(_machine(job, chain, p), _machine(job, chain, below)):
                 if problem.kernel != kernel:
                     kernel = problem.kernel
-                    use_kernel(whole, at(job.kernels, kernel))
-                has_base = _solve_problem(chain, problem, space, has_base, stop)
+                    use_kernel(whole, at(chain.kernels, kernel))
+                has_base = _solve_problem(job, chain, p, space, has_base)
             if chain.is_shared:
                 publish(at(solved, p))
 
 
 @routine
 def run_solve(job: SolveJob, team: int) -> None:
-    """Solve chains until none is left."""
-    while True:
-        task = claim(job.queue.next)
-        if task >= job.queue.n_tasks:
-            return
-        _work_on(job, item(job.chains, task), item(job.spaces, team))
+    """Solve chains until none is left, and then help the teams that are still busy."""
+    if team < job.n_spaces:
+        space = item(job.spaces, team)
+        set_busy(space.whole, job.helps)
+        while True:
+            task = claim(job.queue.next, 1)
+            if task >= job.queue.n_tasks:
+                break
+            _work_on(job, item(job.chains, job.tasks[task]), space)
+        set_busy(space.whole, 0)
+    if job.helps:
+        # A team without a work space may get here before the others have started.
+        while read(job.queue.next) < job.n_spaces and not stopped(job.queue.stop):
+            pause()
+        for k in range(job.n_spaces):
+            assist(item(job.spaces, (team + k) % job.n_spaces).whole)

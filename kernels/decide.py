@@ -5,9 +5,10 @@ class pair of the ballot.
 """
 
 from .gram import compute_rows, pack
-from .jobs import Ballot, DecideJob, DecideSpace, Machine
+from .jobs import DecideJob, DecideSpace, Machine
 from .loops import fill, padded, put
-from .structs import F64, Lanes
+from .signals import stopped
+from .structs import F64, Lanes, Ptr
 from .team import (
     WIDTH,
     append,
@@ -23,7 +24,6 @@ from .team import (
     routine,
     smaller,
     spread,
-    stopped,
     store,
     store_before,
     sync,
@@ -33,13 +33,13 @@ from .team import (
 
 
 @routine
-def _list_support(ballot: Ballot, space: DecideSpace) -> int:
-    """List the rows that support any of the ballot's machines."""
-    used, length = space.used, padded(ballot.n_rows)
+def _list_support(job: DecideJob, space: DecideSpace, machines: Ptr[Machine], n: int) -> int:
+    """List the rows that support any of n machines."""
+    used, length = space.used, padded(job.n_rows)
     fill(used, length, 0)
     if leader():
-        for m in range(ballot.n_models * (ballot.n_classes * (ballot.n_classes - 1) // 2)):
-            machine = item(ballot.machines, m)
+        for m in range(n):
+            machine = item(machines, m)
             support = machine.support
             for k in range(machine.n_support):
                 used[support[k]] = 1
@@ -66,31 +66,34 @@ def _decision(machine: Machine, tile: F64) -> Lanes:
 
 
 @routine
-def _elect(ballot: Ballot, space: DecideSpace, model: int, first: int, favourite: int) -> int:
+def _elect(
+    job: DecideJob, space: DecideSpace, machines: Ptr[Machine], model: int,
+    first: int, end: int, favourite: int,
+) -> int:  # fmt: skip
     """Classify one row in each lane, and return one of the winners as the next favourite.
 
     The class with the most votes has the fewest losses, and a tie goes to the first, as in LIBSVM.
     Losses only grow, so a class that has fought all its duels and still has the fewest has won.
     Most duels between the other classes are then never needed.
     """
-    k, losses, finished, end = ballot.n_classes, space.losses, space.finished, ballot.n_columns
-    first_machine = model * (k * (k - 1) // 2)
+    k, losses, finished = job.n_classes, space.losses, space.finished
+    values = at(job.values, model * (k * (k - 1) // 2) * job.n_columns)
     fill(losses, k * WIDTH, 0)
     fill(finished, padded(k), 0)
-    winner, turn = positions(0) * 0, 0 if ballot.keep_values else favourite
+    winner, turn = positions(0) * 0, 0 if job.keep_values else favourite
     while turn >= 0:
         for other in range(k):
             if other == turn or finished[other]:
                 continue
             a, b = min(turn, other), max(turn, other)
-            index = first_machine + a * (2 * k - a - 3) // 2 + b - 1
-            value = _decision(item(ballot.machines, index), space.tile)
-            if ballot.keep_values:
-                store_before(at(ballot.values, index * ballot.stride), first, value, end)
+            index = a * (2 * k - a - 3) // 2 + b - 1
+            value = _decision(item(machines, index), space.tile)
+            if job.keep_values:
+                store_before(at(values, index * job.n_columns), first, value, end)
             store(losses, a * WIDTH, load(losses, a * WIDTH) + where(value > 0.0, 0, 1))
             store(losses, b * WIDTH, load(losses, b * WIDTH) + where(value > 0.0, 1, 0))
         put(finished, turn, 1)
-        if ballot.keep_values and turn + 1 < k:
+        if job.keep_values and turn + 1 < k:
             turn += 1
             continue
         winner, fewest = positions(0) * 0, load(losses, 0)
@@ -98,31 +101,32 @@ def _elect(ballot: Ballot, space: DecideSpace, model: int, first: int, favourite
             count = load(losses, c * WIDTH)
             winner, fewest = where(count < fewest, c, winner), smaller(fewest, count)
         turn = team_max(where(gather(finished, winner) == 0, winner, -1))
-    store_before(at(ballot.labels, model * ballot.stride), first, winner, end)
+    store_before(at(job.labels, model * job.n_columns), first, winner, end)
     return team_max(where(positions(0) == WIDTH - 1, winner, 0))
 
 
 @routine
 def run_decide(job: DecideJob, team: int) -> None:
     """Hold ballots until none is left."""
-    space = item(job.spaces, team)
+    space, n_pairs = item(job.spaces, team), job.n_classes * (job.n_classes - 1) // 2
+    columns, support, n_models = space.columns, space.support, job.n_models
     while True:
-        task = claim(job.queue.next)
+        task = claim(job.queue.next, 1)
         if task >= job.queue.n_tasks:
             return
-        ballot = item(job.ballots, task)
-        kernel, n_support = item(job.kernels, ballot.kernel), _list_support(ballot, space)
-        favourite = 0
-        for first in range(0, ballot.n_columns, WIDTH):
+        group, ballot = task // job.n_ballots, item(job.ballots, task % job.n_ballots)
+        kernel = item(job.kernels, group * job.n_kernels + ballot.kernel)
+        machines = at(job.machines, (group * job.n_folds + ballot.fold) * n_models * n_pairs)
+        n_support = _list_support(job, space, machines, n_models * n_pairs)
+        favourite, end = 0, ballot.first + ballot.n_columns
+        for first in range(ballot.first, end, WIDTH):
             if stopped(job.queue.stop):
                 return
-            index = gather(ballot.columns, smaller(positions(first), ballot.n_columns - 1))
+            index = gather(job.columns, smaller(positions(first), end - 1))
             sync()
-            store(space.columns.index, 0, index)
-            pack(kernel, space.columns, WIDTH)
-            support = space.support
-            compute_rows(
-                kernel, support, n_support, space.columns, WIDTH, space.tile, support, WIDTH
-            )
-            for model in range(ballot.n_models):
-                favourite = _elect(ballot, space, model, first, favourite)
+            store(columns.index, 0, index)
+            pack(kernel, columns, WIDTH)
+            compute_rows(kernel, support, n_support, columns, 0, WIDTH, space.tile, support, WIDTH)
+            for m in range(n_models):
+                own, model = at(machines, m * n_pairs), group * n_models + m
+                favourite = _elect(job, space, own, model, first, end, favourite)

@@ -6,7 +6,8 @@ So a value does not depend on the tile that it was computed in, or on whether it
 from typing import Any
 
 from .jobs import LINEAR, POLY, RBF, Columns, GramJob, Kernel
-from .loops import look_up, padded
+from .loops import padded
+from .signals import stopped
 from .structs import I32, Lanes, Ptr
 from .team import (
     WIDTH,
@@ -18,15 +19,16 @@ from .team import (
     inline,
     item,
     load,
+    look_up,
     magnitude,
     positions,
     routine,
     smaller,
     spread,
-    stopped,
     store,
     store_before,
     sync,
+    team_max,
     where,
     widen,
 )
@@ -103,13 +105,32 @@ def _four_rows(
 
 
 @routine
+def _sparse_product(kernel: Kernel, row: int, index: Lanes) -> Lanes:
+    """Merge a sparse row with a sparse column in each lane. It rounds as SciPy's product does."""
+    place, end = gather(kernel.column_starts, index), gather(kernel.column_starts, index + 1)
+    k, total = kernel.row_starts[row], spread(0.0)
+    while k < kernel.row_starts[row + 1]:
+        feature, wanted = gather(kernel.column_features, place), kernel.row_features[k]
+        behind = where((place < end) & (feature < wanted), 1, 0)
+        if team_max(behind):
+            place = place + behind
+            continue
+        term = gather(kernel.columns, place) * kernel.rows[k]
+        total, k = total + where((place < end) & (feature == wanted), term, 0.0), k + 1
+    return total
+
+
+@routine
 def _one_row(
     kernel: Kernel, row: int, columns: Columns, begin: int, end: int, out: Ptr[Any]
 ) -> None:
     d, panels, norms, norm = kernel.n_features, columns.panels, columns.norms, kernel.row_norms[row]
     x, products = at(kernel.rows, row * d), at(kernel.products, row * kernel.stride)
     for t in range(begin, end, WIDTH):
-        product = look_up(products, columns.index, t) if d == 0 else spread(0.0)
+        if kernel.is_sparse:
+            product = _sparse_product(kernel, row, load(columns.index, t))
+        else:
+            product = look_up(products, columns.index, t) if d == 0 else spread(0.0)
         panel = at(panels, t * d)
         for k in range(d):
             product = fma(load(panel, k * WIDTH), x[k], product)
@@ -118,14 +139,14 @@ def _one_row(
 
 @routine
 def compute_rows(
-    kernel: Kernel, rows: I32, n_rows: int, columns: Columns, n_columns: int,
+    kernel: Kernel, rows: I32, n_rows: int, columns: Columns, first: int, last: int,
     out: Ptr[Any], places: I32, stride: int,
 ) -> None:  # fmt: skip
-    """Set ``out[places[r], :n_columns]`` to the kernel between ``rows[r]`` and the columns."""
+    """Set ``out[places[r], first:last]`` to the kernel between ``rows[r]`` and those columns."""
     d = kernel.n_features
-    span, n_tiled = (padded(PANEL_VALUES // d + 1), n_rows - n_rows % 4) if d else (n_columns, 0)
-    for begin in range(0, n_columns, span):
-        end = min(begin + span, n_columns)
+    span, n_tiled = (padded(PANEL_VALUES // d + 1), n_rows - n_rows % 4) if d else (last, 0)
+    for begin in range(first, last, span):
+        end = min(begin + span, last)
         for r in range(0, n_tiled, 4):
             _four_rows(kernel, at(rows, r), columns, begin, end, out, at(places, r), stride)
         for r in range(n_tiled, n_rows):
@@ -138,7 +159,7 @@ def run_gram(job: GramJob, team: int) -> None:
     space, kernel, stride = item(job.spaces, team), item(job.kernel, 0), job.n_columns
     tiles_across = (stride + job.tile_columns - 1) // job.tile_columns
     while True:
-        task = claim(job.queue.next)
+        task = claim(job.queue.next, 1)
         if task >= job.queue.n_tasks or stopped(job.queue.stop):
             return
         top, left = task // tiles_across * job.tile_rows, task % tiles_across * job.tile_columns
@@ -152,6 +173,6 @@ def run_gram(job: GramJob, team: int) -> None:
         rows, columns = space.rows, space.columns
         pack(kernel, columns, padded(width))
         if job.single:
-            compute_rows(kernel, rows, height, columns, width, at(job.out32, left), rows, stride)
+            compute_rows(kernel, rows, height, columns, 0, width, at(job.out32, left), rows, stride)
         else:
-            compute_rows(kernel, rows, height, columns, width, at(job.out64, left), rows, stride)
+            compute_rows(kernel, rows, height, columns, 0, width, at(job.out64, left), rows, stride)

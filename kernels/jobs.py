@@ -2,8 +2,7 @@
 
 from .structs import F32, F64, I32, Ptr, Struct
 
-WARP = 32
-PAD = WARP  # arrays are padded to the widest team
+WARP, BLOCK = 32, 256  # the lanes of a team on a card
 KINDS = ("linear", "poly", "rbf", "sigmoid")
 LINEAR, POLY, RBF, SIGMOID = range(4)
 CONVERGED, UNCONVERGED, NOT_FINITE = range(3)
@@ -12,8 +11,9 @@ MAX_BLOCK_ROWS = 2000  # the largest working set
 MAX_NEWTON_ROWS = 2048  # the longest column of a tableau
 MAX_PIVOTS = 2560  # and the most columns
 MAX_SHARED_ROWS = 512  # the largest tableau that folds share; beyond it, it leaves the L2 cache
-FETCH = 32  # kernel rows computed together
-MIN_SLOTS = 2 * FETCH  # the fewest rows that a cache must hold
+ROUND = 128  # the most kernel rows that are computed together
+MIN_SLOTS = 64  # the fewest rows that a cache must hold
+GRANULE = 16  # room for solutions is counted in this many values, so that 32 bits can count it
 
 
 class Kernel(Struct):
@@ -31,6 +31,11 @@ class Kernel(Struct):
     noise: float  # the relative rounding error of a squared length
     products: F64  # (n_rows, stride) inner products, used in place of the features if stride > 0
     stride: int
+    is_sparse: int  # if so, ``rows`` and ``columns`` hold CSR values, and these say where they lie
+    row_starts: I32
+    row_features: I32
+    column_starts: I32
+    column_features: I32
 
 
 class Columns(Struct):
@@ -69,45 +74,53 @@ class GramJob(Struct):
     out64: F64
 
 
-class Problem(Struct):
-    """Minimise ½βᵀKβ − pᵀβ with Σβ = 0, over the variables of a chain.
+class Machine(Struct):
+    """One binary decision function, and how it was found."""
 
-    A variable of weight w lies in [0, w·c_positive] or in [−w·c_negative, 0].
-    """
-
-    kernel: int  # index into the job's kernels
-    weights: F64  # by row; zero holds a row out
-    c_positive: float
-    c_negative: float
-    tol: float
-    max_steps: int
-    plain: int  # follow LIBSVM's own path: a cold start, and SMO alone
-    parent: int  # the problem whose solution this one starts from, or −1 to start cold
-    growth: float  # this C over the parent's
-    is_anchor: int  # it is the parent of problems other than the next
-    state: F64  # where an anchor of a shared chain leaves its β and gradient
-    n_folds: int  # how many of its children only hold rows out
-    smaller_c: int  # the same problem with the next smaller C, or −1
-    support: I32  # out: the rows with β ≠ 0
-    coef: F64  # out: their β
+    support: I32  # the rows with β ≠ 0
+    coef: F64  # their β
     n_support: int
-    n_bounded: int
     intercept: float
+    status: int
     gap: float
     steps: int
-    status: int
+    n_bounded: int
+    state: F64  # an anchor's β and gradient
+
+
+class Problem(Struct):
+    """What sets a problem apart from the others of its chain. All chains of a job share these."""
+
+    kernel: int  # these three index the chain's arrays
+    class_weights: int
+    rung: int
+    weights: F64  # by row; zero holds a row out
+    cell: int  # the place of its result: fold * n_rungs + rung
+    parent: int  # the problem whose solution this one starts from, or −1
+    is_anchor: int  # it is the parent of problems other than the next
+    smaller_c: int  # the same problem with the next smaller C, or −1
 
 
 class Chain(Struct):
-    """Problems over the same variables, taken in order by one team or several."""
+    """Problems over the same variables: minimise ½βᵀKβ − pᵀβ with Σβ = 0.
+
+    A variable lies in [0, bound] or in [−bound, 0], where the bound is the product of C, its
+    side's weight and its row's weight. One team or several take the problems in order.
+    """
 
     n: int
     n_positive: int  # these come first
     rows: I32  # each variable's row of the kernel; a row may serve several variables
-    linear: F64  # p
-    problems: Ptr[Problem]
-    n_problems: int
-    run_length: int  # a team takes this many problems at a time
+    linear: F64  # p is this, less ε on the positive side and plus ε on the other
+    epsilon: float
+    kernels: Ptr[Kernel]
+    Cs: F64
+    positive_weights: F64
+    negative_weights: F64
+    tol: float
+    max_steps: int
+    starts: F64  # (n_cells, start_stride): another trainer's β, if the job has any
+    machines: Ptr[Machine]  # out: (n_cells, n_pairs)
     is_shared: int  # whether several teams may work on it
     progress: I32  # the runs taken, then for each problem whether it is solved
 
@@ -132,9 +145,18 @@ class Programme(Struct):
     slot: I32  # by variable; −1 if its row is not cached
     owner: I32  # by slot
     cursor: int  # rows before this one have been computed ahead of need
-    listed: I32
+    wanted: I32
+    n_missing: int  # of the rows just reserved: those to compute, and those to copy
     missing_rows: I32
     missing_slots: I32
+    n_borrowed: int
+    borrowed: I32
+    listed: I32  # such as the variables that have moved
+    round_begin: int  # see ``gradient.py``
+    round_end: int
+    slice_width: int
+    takes_help: int
+    board: I32
     members: I32  # a working set's variables, as numbered in the whole
     borrows: int  # the length of the whole's rows, if this copies from those that are cached
     outer_slot: I32
@@ -178,37 +200,35 @@ class SolveSpace(Struct):
 
 
 class SolveJob(Struct):
-    """A task is one chain."""
+    """A task is one chain. There may be more teams than work spaces, if they can help."""
 
     queue: Queue
     spaces: Ptr[SolveSpace]
-    kernels: Ptr[Kernel]
+    n_spaces: int
+    helps: int  # whether idle teams stand by to update gradients
+    tasks: I32  # indices of chains; a shared one comes several times
     chains: Ptr[Chain]
-
-
-class Machine(Struct):
-    """One binary decision function."""
-
-    support: I32
+    problems: Ptr[Problem]
+    n_problems: int
+    run_length: int  # a team takes this many problems at a time
+    n_pairs: int
+    plain: int  # follow LIBSVM's own path: a cold start, and SMO alone
+    classifies: int  # so that the signs of held-out decisions matter
+    n_doubtful: float  # how many of those may be too near zero to trust, at most
+    n_nested_folds: int  # how many children of each anchor only hold rows out
+    start_stride: int  # zero unless another trainer has proposed solutions
+    support: I32  # room for the machines' arrays
     coef: F64
-    n_support: int
-    intercept: float
+    n_used: I32  # in granules
 
 
 class Ballot(Struct):
-    """Some rows, to be classified by several models that share a kernel."""
+    """Some rows of one fold, which all of a group's models classify."""
 
-    kernel: int
-    n_rows: int  # of the kernel
-    columns: I32  # the rows to classify, as columns of the kernel
+    fold: int
+    kernel: int  # among the group's
+    first: int  # its place in the job's columns
     n_columns: int
-    machines: Ptr[Machine]  # (n_models, n_pairs), pairs in the order (0, 1), (0, 2), ...
-    n_models: int
-    n_classes: int
-    stride: int
-    labels: I32  # out: (n_models, stride)
-    keep_values: int
-    values: F64  # out, if kept: (n_models, n_pairs, stride)
 
 
 class DecideSpace(Struct):
@@ -221,9 +241,24 @@ class DecideSpace(Struct):
 
 
 class DecideJob(Struct):
-    """A task is one ballot."""
+    """A task is one ballot of one group. A group's models share their kernels."""
 
     queue: Queue
     spaces: Ptr[DecideSpace]
-    kernels: Ptr[Kernel]
     ballots: Ptr[Ballot]
+    n_ballots: int
+    kernels: Ptr[Kernel]  # (n_groups, n_kernels)
+    n_kernels: int
+    n_rows: int  # of a kernel
+    columns: I32  # the rows to classify, as columns of a kernel
+    n_columns: int
+    machines: Ptr[Machine]  # (n_groups, n_folds, n_models, n_pairs): (0, 1), (0, 2), ...
+    n_folds: int
+    n_models: int
+    n_classes: int
+    labels: I32  # out: (n_groups, n_models, n_columns)
+    keep_values: int
+    values: F64  # out, if kept: (n_groups, n_models, n_pairs, n_columns)
+
+
+SHIPPED = (SolveJob, WARP), (SolveJob, BLOCK), (GramJob, WARP), (DecideJob, WARP)  # as PTX

@@ -2,16 +2,13 @@
 
 from typing import Any
 
-from .structs import F64, I32, Lanes, Ptr
+from .structs import F64, Lanes, Ptr
 from .team import (
     WIDTH,
-    any_lane,
     fma,
-    gather,
     inline,
     leader,
     load,
-    positions,
     routine,
     store,
     sync,
@@ -51,13 +48,6 @@ def copy(out: Ptr[Any], source: Ptr[Any], length: int) -> None:
 
 
 @inline
-def look_up(table: Ptr[Any], index: I32, start: int) -> Lanes:
-    """Return ``table[index[start + lane]]``, with one load if the indices are consecutive."""
-    first, wanted = index[start], load(index, start)
-    return gather(table, wanted) if any_lane(wanted != positions(first)) else load(table, first)
-
-
-@inline
 def arg_max(best: Lanes, index: Lanes) -> tuple[Any, int]:
     """Reduce each lane's best value and its index. Ties go to the last, as in LIBSVM."""
     top = team_max(best)
@@ -66,10 +56,10 @@ def arg_max(best: Lanes, index: Lanes) -> tuple[Any, int]:
 
 @routine
 def add_rows(
-    out: F64, length: int, a: Ptr[Any], b: Ptr[Any], c: Ptr[Any], d: Ptr[Any],
+    out: F64, begin: int, end: int, a: Ptr[Any], b: Ptr[Any], c: Ptr[Any], d: Ptr[Any],
     times_a: float, times_b: float, times_c: float, times_d: float,
 ) -> None:  # fmt: skip
     """Add multiples of four rows in float64, with one load and store of ``out`` for all four."""
-    for t in range(0, length, WIDTH):
+    for t in range(begin, end, WIDTH):
         total = fma(load(b, t), times_b, fma(load(a, t), times_a, load(out, t)))
         store(out, t, fma(load(d, t), times_d, fma(load(c, t), times_c, total)))

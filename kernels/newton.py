@@ -18,7 +18,7 @@ from math import inf
 
 from .jobs import Programme, Tableau
 from .loops import add_rows, arg_max, copy, put
-from .programme import kernel_row
+from .rows import kernel_row
 from .structs import F64
 from .team import (
     WIDTH,
@@ -65,7 +65,7 @@ def _column(tableau: Tableau, programme: Programme, j: int) -> F64:
         a, b = at(updates, m * length), at(updates, min(m + 1, last) * length)
         c, d = at(updates, min(m + 2, last) * length), at(updates, min(m + 3, last) * length)
         add_rows(
-            out, length, a, b, c, d, -a[j] * inverse[m],
+            out, 0, length, a, b, c, d, -a[j] * inverse[m],
             -b[j] * inverse[m + 1] if m + 1 < count else 0.0,
             -c[j] * inverse[m + 2] if m + 2 < count else 0.0,
             -d[j] * inverse[m + 3] if m + 3 < count else 0.0,

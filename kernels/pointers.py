@@ -7,13 +7,13 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.extending import intrinsic, models, register_model
 
-from .structs import Struct, dtype_of, pointee
+from .structs import Struct, StructClass, dtype_of, pointee
 
 
 class StructType(types.Record):
     """A Numba record that may hold typed pointers, which NumPy's own cannot."""
 
-    def __init__(self, struct: type[Struct]) -> None:
+    def __init__(self, struct: StructClass) -> None:
         self.struct = struct
         fields = [
             (name, {"type": numba_type(field), "offset": self.dtype.fields[name][1]})
@@ -46,7 +46,7 @@ def numba_type(annotation: Any) -> Any:
     )
 
 
-def from_address(struct: type[Struct]) -> Any:
+def from_address(struct: StructClass) -> Any:
     """Return a kernel function that reads an integer as the address of a ``struct``."""
     record = numba_type(struct)
 
@@ -89,14 +89,19 @@ def peek(typer: Any, pointer: Any) -> Any:
     return types.int32(pointer), emit
 
 
-@intrinsic
-def fetch_add(typer: Any, pointer: Any, amount: Any) -> Any:
-    """Add to a counter atomically and return its former value."""
+def _atomic(operation: str) -> Any:
+    """Return a kernel function that changes a 32-bit counter and returns its former value."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.atomic_rmw("add", *args, "seq_cst")
+        return builder.atomic_rmw(operation, *args, "seq_cst")
 
-    return types.int32(pointer, types.int32), emit
+    def change(typer: Any, pointer: Any, value: Any) -> Any:
+        return types.int32(pointer, types.int32), emit
+
+    return intrinsic(change)
+
+
+fetch_add, exchange = _atomic("add"), _atomic("xchg")
 
 
 @intrinsic

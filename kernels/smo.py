@@ -7,7 +7,7 @@ import numpy as np
 
 from .jobs import Programme, SolveSpace
 from .loops import arg_max
-from .programme import kernel_row
+from .rows import kernel_row
 from .structs import Ptr
 from .team import (
     WIDTH,

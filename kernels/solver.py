@@ -5,19 +5,24 @@ Choices rest on a count of the arithmetic done, never on a clock, so they are re
 
 from math import log
 
+from .gradient import settle
 from .jobs import MAX_BLOCK_ROWS, MAX_NEWTON_ROWS, Programme, SolveSpace
 from .loops import copy
 from .newton import newton
-from .programme import HAIR, make_feasible, settle, survey
+from .programme import HAIR, make_feasible, survey
+from .signals import stopped
 from .smo import smo
 from .structs import I32
-from .team import WIDTH, inline, leader, load, routine, spread, stopped, store, sync, team_sum
+from .team import WIDTH, inline, leader, load, routine, spread, store, sync, team_sum
 from .working_set import close_block, open_block
 
 # These were swept on fifteen tables, where the mean time is flat around them.
 DENSE_ROWS = 384  # up to here, choosing a working set costs more than it saves
 LEAST_EXTRA = 128  # bounded variables in a working set, beside half as many as are free
 BLOCK_GAP_SHARE = 0.05  # a working set is solved to this share of the whole's gap
+# With too many free variables for a working set, SMO on all rows wins while their arrays fit the
+# L2 cache. Beyond that, small sets of the worst violators do, and idle teams can help with those.
+SMO_ROWS, VIOLATORS, VIOLATORS_GAP_SHARE = 7000, 512, 0.5
 SMO_FIRST = 0.25  # the share of the Newton steps' cost that SMO gets to spend before them
 LONGEST_BURST = 1 << 26  # steps times rows between two looks at the stop flag
 
@@ -88,7 +93,7 @@ def _improve(programme: Programme, space: SolveSpace, tol: float, budget: int, s
 @routine
 def solve(space: SolveSpace, tol: float, max_steps: int, stop: I32) -> int:
     """Solve ``space.whole`` from its settled point, and return the number of steps."""
-    whole, steps = space.whole, 0
+    whole, n, steps = space.whole, space.whole.n, 0
     sync()
     if leader():
         space.credit, space.tol, space.work = 0, tol, 0.0
@@ -97,18 +102,20 @@ def solve(space: SolveSpace, tol: float, max_steps: int, stop: I32) -> int:
         gap, intercept, n_free = survey(whole)
         if not gap >= tol:
             break
-        n_extra = LEAST_EXTRA + n_free // 2
-        if whole.n <= DENSE_ROWS:
-            steps += _improve(whole, space, tol, max_steps - steps, stop)
-        elif n_free + n_extra > min(whole.n // 2, MAX_BLOCK_ROWS):
-            steps += _improve(whole, space, tol, min(max_steps - steps, 4 * whole.n), stop)
-        else:
-            open_block(space, intercept, gap, n_extra)
-            goal = max(0.9 * tol, BLOCK_GAP_SHARE * gap)
-            budget = min(max_steps - steps, 1000 * space.block.n)
-            steps += 1 + _improve(space.block, space, goal, budget, stop)
-            close_block(space)
+        n_extra, budget = LEAST_EXTRA + n_free // 2, max_steps - steps
+        all_free = n_free + n_extra <= min(n // 2, MAX_BLOCK_ROWS)
+        part, goal, in_block = whole, tol, n > DENSE_ROWS and (all_free or n > SMO_ROWS)
+        if in_block:
+            open_block(space, intercept, gap, n_extra if all_free else VIOLATORS, all_free)
+            goal = max(0.9 * tol, (BLOCK_GAP_SHARE if all_free else VIOLATORS_GAP_SHARE) * gap)
+            part, budget = space.block, min(budget, 1000 * space.block.n)
+        elif n > DENSE_ROWS:  # until a working set may suit again
+            budget = min(budget, 4 * n)
+        steps += _improve(part, space, goal, budget, stop)
+        if in_block:
+            close_block(whole, part)
             settle(whole)
+            steps += 1
     return steps
 
 

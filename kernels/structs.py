@@ -25,10 +25,11 @@ I32: TypeAlias = Ptr[np.int32]
 Lanes: TypeAlias = Any  # one value per lane: a vector on the CPU, a scalar in each CUDA thread
 
 
+StructClass: TypeAlias = Any  # a subclass of Struct; mypy denies that type[Struct] is hashable
+
+
 class Struct:
     """Base class of the declarations. It is never instantiated."""
-
-    __hash__: Any  # so that type checkers accept the classes themselves as keys of a cache
 
 
 def pointee(annotation: Any) -> Any:

@@ -1,13 +1,14 @@
-"""The team that runs a task, as one vectorised CPU thread. ``warp.py`` is the same for CUDA.
+"""The team that runs a task, as one vectorised CPU thread. ``cuda.py`` is the same for a card.
 
 Kernels step through arrays ``WIDTH`` elements at a time, and all lanes take every branch together.
 Arrays are padded so that no loop has a tail. One lane may read what another stored only after
 ``sync()``, and only the ``leader()`` stores scalars.
 """
 
+import sys
 from typing import Any
 
-from numba import njit
+from numba import types
 
 from .lanes import (
     WIDTH,
@@ -29,19 +30,16 @@ from .lanes import (
     where,
     widen,
 )
-from .pointers import at, fetch_add, item, peek
+from .pointers import at, exchange, fetch_add, item, peek
+from .routines import inline, routine
 from .structs import I32, Lanes, Ptr
 
 __all__ = [
-    "WIDTH", "any_lane", "append", "at", "claim", "exp2", "fma", "gather", "inline", "item",
-    "larger", "leader", "like", "load", "magnitude", "positions", "publish", "routine", "smaller",
-    "spread", "stopped", "store", "store_before", "sync", "team_max", "team_sum", "wait_for",
-    "where", "widen",
+    "WIDTH", "acquire", "append", "at", "claim", "exp2", "fma", "gather", "inline", "item",
+    "larger", "leader", "like", "load", "look_up", "magnitude", "pause", "positions", "post",
+    "publish", "read", "routine", "smaller", "spread", "store", "store_before", "sync", "team_max",
+    "team_sum", "where", "widen",
 ]  # fmt: skip
-
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-routine = njit(no_cpython_wrapper=True, **_OPTIONS)
-inline = njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 
 
 @inline
@@ -56,30 +54,43 @@ def sync() -> None:
 
 
 @inline
-def claim(counter: I32) -> int:
-    """Take the next number from a work queue."""
-    return fetch_add(counter, 1)
+def claim(counter: I32, amount: int) -> int:
+    """Add to a counter that teams share, and return its former value. Negative may read as 0."""
+    return fetch_add(counter, amount)
 
 
 @inline
-def stopped(flag: I32) -> bool:
-    """Whether the host has asked all teams to return."""
-    return peek(flag) != 0
+def read(flag: I32) -> int:
+    """Return a counter that other teams or the host change. Negative may read as 0."""
+    return peek(flag)
 
 
 @inline
 def publish(flag: I32) -> None:
-    """Set a flag, after all the team's earlier stores."""
+    """Add one to a counter, after all the team's earlier stores."""
     fetch_add(flag, 1)
 
 
 @inline
-def wait_for(flag: I32, stop: I32) -> bool:
-    """Wait until another team has published. Returns False if the host asks all to return."""
-    while not peek(flag):
-        if peek(stop):
-            return False
-    return True
+def post(flag: I32, value: int) -> None:
+    """Set a counter, after all the team's earlier stores."""
+    exchange(flag, value)
+
+
+@inline
+def acquire() -> None:
+    """Make visible what another team stored before it changed the counter just read."""
+
+
+_yield = types.ExternalFunction(
+    "SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32()
+)
+
+
+@inline
+def pause() -> None:
+    """Let others run while this team waits."""
+    _yield()
 
 
 @inline
@@ -93,8 +104,10 @@ def store_before(pointer: Ptr[Any], start: int, value: Lanes, end: int) -> None:
 
 
 @inline
-def any_lane(mask: Lanes) -> bool:
-    return ballot(mask) != 0
+def look_up(table: Ptr[Any], index: I32, start: int) -> Lanes:
+    """Return ``table[index[start + lane]]``, with one load if the indices are consecutive."""
+    first, wanted = index[start], load(index, start)
+    return gather(table, wanted) if ballot(wanted != positions(first)) else load(table, first)
 
 
 @inline

@@ -4,9 +4,9 @@ from math import inf
 
 import numpy as np
 
-from .jobs import SolveSpace
-from .programme import resize, use_kernel
-from .structs import F32
+from .jobs import Programme, SolveSpace
+from .rows import resize, use_kernel
+from .structs import F32, I32
 from .team import (
     WIDTH,
     append,
@@ -35,9 +35,7 @@ def _count_above(merit: F32, length: int, threshold: float) -> int:
 
 
 @routine
-def _take_best(
-    space: SolveSpace, merit: F32, length: int, count: int, wanted: int, gap: float
-) -> int:
+def _take_best(members: I32, count: int, merit: F32, length: int, wanted: int, gap: float) -> int:
     """Add about ``wanted`` variables of the highest merit to the members."""
     # Merits are violations, so they are at most the gap. A margin is one wide.
     low, high = -1.0 - gap, 2.0 * gap
@@ -55,29 +53,40 @@ def _take_best(
             break
     limit = count + wanted
     for t in range(0, length, WIDTH):
-        count = append(space.block.members, count, t, load(merit, t) >= f32(high))
+        count = append(members, count, t, load(merit, t) >= f32(high))
     if low < high:  # ties, as at a cold start
         for t in range(0, length, WIDTH):
             if count < limit:
                 tied = (load(merit, t) >= f32(low)) & (load(merit, t) < f32(high))
-                count = append(space.block.members, count, t, tied)
+                count = append(members, count, t, tied)
     sync()
     return min(count, limit)
 
 
 @routine
-def open_block(space: SolveSpace, intercept: float, gap: float, n_extra: int) -> None:
-    """Make the block of all free variables and ``n_extra`` bounded ones, half from each side."""
+def open_block(
+    space: SolveSpace, intercept: float, gap: float, n_extra: int, all_free: bool
+) -> None:
+    """Make a block of the ``n_extra`` worst violators, half from each side.
+
+    With ``all_free``, it also takes every free variable, and those do not count as extra.
+    """
     whole, block, members, count = space.whole, space.block, space.block.members, 0
     sync()
     for t in range(0, whole.length, WIDTH):
         beta, residual = load(whole.beta, t), load(whole.gradient, t) - intercept
         rises, falls = beta < load(whole.hi, t), beta > load(whole.lo, t)
-        count = append(members, count, t, rises & falls)
-        store(space.rise, t, where(rises, where(falls, -inf, residual), -inf))
-        store(space.fall, t, where(falls, where(rises, -inf, 0.0 - residual), -inf))
-    count = _take_best(space, space.rise, whole.length, count, n_extra // 2, gap)
-    count = _take_best(space, space.fall, whole.length, count, n_extra // 2, gap)
+        up = where(rises, where(falls, -inf, residual), -inf)
+        down = where(falls, where(rises, -inf, 0.0 - residual), -inf)
+        if all_free:
+            count = append(members, count, t, rises & falls)
+        else:
+            up = where(rises & falls & (residual > 0.0), residual, up)
+            down = where(rises & falls & (residual <= 0.0), 0.0 - residual, down)
+        store(space.rise, t, up)
+        store(space.fall, t, down)
+    count = _take_best(members, count, space.rise, whole.length, n_extra // 2, gap)
+    count = _take_best(members, count, space.fall, whole.length, n_extra // 2, gap)
 
     for t in range(0, resize(block, count), WIDTH):
         inside = positions(t) < count
@@ -99,10 +108,10 @@ def open_block(space: SolveSpace, intercept: float, gap: float, n_extra: int) ->
 
 
 @routine
-def close_block(space: SolveSpace) -> None:
+def close_block(whole: Programme, block: Programme) -> None:
     """Copy the block's β back."""
     sync()
     if leader():
-        for k in range(space.block.n):
-            space.whole.beta[space.block.members[k]] = space.block.beta[k]
+        for k in range(block.n):
+            whole.beta[block.members[k]] = block.beta[k]
     sync()

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 import sklearn.model_selection
 from sklearn.model_selection import StratifiedKFold
 
@@ -53,3 +54,31 @@ def assert_agrees(estimator, grid, X, y, fit=None, **options):
         atol=0.005,
         rtol=0,
     )
+
+
+def waves(n=120, d=3, seed=0):
+    """A smooth regression with noise."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, d))
+    return X, np.sin(2 * X[:, 0]) + X[:, -1] + 0.2 * rng.normal(size=n)
+
+
+def words(n=60, d=2000, per_row=12, seed=0):
+    """Wide sparse counts, in which each class prefers its own part of a few common words."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(n) % 2
+    columns = (d * rng.random((n, per_row)) ** 4).astype(int) + 3 * y[:, None]
+    rows = np.repeat(np.arange(n), per_row)
+    return sp.csr_array((np.full(rows.size, 0.3), (rows, columns.ravel() % d)), (n, d)), y
+
+
+def with_int32_indices(X):
+    """scikit-learn's SVMs take no other."""
+    return sp.csr_array((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape)
+
+
+def assert_devices_agree(search, X, y, atol=0.0, **fit):
+    on_card = split_scores(search.set_params(device="cuda").fit(X, y, **fit))
+    assert search.device_ == "cuda:0"
+    on_cpu = split_scores(search.set_params(device="cpu").fit(X, y, **fit))
+    np.testing.assert_allclose(on_card, on_cpu, rtol=0, atol=atol)

@@ -4,23 +4,37 @@ import pytest
 from hypothesis import settings
 
 from gpusvm.devices import NoCardError, open_device
-
-from .emulation.card import Card
-from .emulation.cupy import make_cupy
+from gpusvm.engine import placement
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 
 
 @pytest.fixture
-def emulated(monkeypatch):
-    """An emulated card, behind ``import cupy``."""
-    card = Card()
-    monkeypatch.setitem(sys.modules, "cupy", make_cupy(card))
-    return card
+def emulate(monkeypatch):
+    """Put an emulated card behind ``import cupy``. Its slow self-check is taken as passed."""
+    pytest.importorskip("greenlet")
+    from .emulation.card import Card
+    from .emulation.cupy import make_cupy
+
+    def install(checked=True, **options):
+        card = Card()
+        cupy = make_cupy(card, **options)
+        monkeypatch.setitem(sys.modules, "cupy", cupy)
+        monkeypatch.setitem(sys.modules, "cuml", None)
+        for index in range(options.get("n_cards", 1) * checked):
+            monkeypatch.setitem(placement._verdicts, (cupy, f"cuda:{index}"), None)
+        return card
+
+    return install
 
 
-@pytest.fixture(params=["emulator", "card"])
+@pytest.fixture
+def emulated(emulate):
+    return emulate()
+
+
+@pytest.fixture(params=["emulator", pytest.param("card", marks=pytest.mark.card)])
 def cuda(request):
     """Runs a test under emulation, and again on a real card if there is one."""
     if request.param == "emulator":
@@ -30,3 +44,9 @@ def cuda(request):
     except NoCardError:
         pytest.skip("no CUDA card")
     return None
+
+
+@pytest.fixture
+def batched_only(monkeypatch):
+    """Fail any search that fits its candidates one by one."""
+    monkeypatch.setattr("gpusvm.search.one_by_one._fit_and_score", None)

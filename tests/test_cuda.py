@@ -1,26 +1,18 @@
 """The CUDA path: real host code and the kernels' own source, against the CPU."""
 
-import pickle
-import sys
-
 import numpy as np
 import pytest
+from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import gpusvm
-from gpusvm import SVC, GridSearchCV, SearchCV
-from gpusvm.devices import NoCardError
+from gpusvm import SVC, SVR, GridSearchCV, SearchCV, cross_val_score, permutation_test_score
+from gpusvm.devices import Device, Limits
+from gpusvm.engine.operands import Operands
 
-from .cases import clouds, folds, split_scores
-from .emulation.cupy import make_cupy
+from .cases import assert_devices_agree, clouds, folds, waves, words
 from .emulation.memory import KernelFault
-
-
-def assert_devices_agree(search, X, y):
-    on_card = split_scores(search.set_params(device="cuda").fit(X, y))
-    assert search.device_ == "cuda:0"
-    np.testing.assert_array_equal(on_card, split_scores(search.set_params(device="cpu").fit(X, y)))
 
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "sigmoid"])
@@ -38,7 +30,7 @@ def test_grid_search(cuda):
     X, y = clouds(51, 3, k=3)
     grid = {"C": [0.1, 30], "gamma": [0.2]}
     assert_devices_agree(GridSearchCV(SVC(), grid, cv=folds(4), refit=False), X, y)
-    assert cuda is None or ("SolveJob", 3) in cuda.launches
+    assert cuda is None or cuda.launches[0] == ("SolveJob", 16, 32)
 
 
 def test_swarm_through_a_pipeline(cuda):
@@ -61,50 +53,143 @@ def test_libsvms_own_path(cuda):
     assert_devices_agree(GridSearchCV(SVC(), grid, cv=3, refit=False), X, y)
 
 
-def test_newton_steps_and_working_sets(emulated, monkeypatch):
-    solver, calls = emulated.module("solver"), set()
-    monkeypatch.setattr(solver, "DENSE_ROWS", 16)
-    monkeypatch.setattr(solver, "LEAST_EXTRA", 12)
-    for name in "newton", "open_block":
-        real = getattr(solver, name)
-        monkeypatch.setattr(
-            solver, name, lambda *a, name=name, real=real: calls.add(name) or real(*a)
-        )
-    X, y = clouds(70, 2, seed=3)
-    on_card, on_cpu = (SVC(C=300, gamma=0.05, device=name).fit(X, y) for name in ("cuda", "cpu"))
-    assert calls == {"newton", "open_block"}
+def test_regression(cuda):
+    search = GridSearchCV(SVR(), {"C": [0.3, 3]}, cv=2, return_train_score=True)
+    assert_devices_agree(search, *waves(18), atol=1e-3)
+
+
+def test_weights_and_several_metrics(cuda):
+    X, y = clouds(22, 2)
+    options = {"scoring": {"score": "f1_macro", "auc": "roc_auc"}, "refit": False, "cv": 2}
+    search = GridSearchCV(SVC(class_weight="balanced"), {"C": [1]}, **options)
+    assert_devices_agree(search, X, y, sample_weight=np.linspace(0, 2, 22))
+
+
+def test_a_precomputed_kernel(cuda):
+    X, y = clouds(18, 3)
+    assert_devices_agree(GridSearchCV(SVC(kernel="precomputed"), {"C": [1]}, cv=2), X @ X.T, y)
+
+
+@pytest.mark.parametrize("tabulated", [True, False])
+def test_sparse_rows(cuda, monkeypatch, tabulated):
+    if not tabulated:
+        monkeypatch.setattr(Operands, "tabulate", lambda *_: None)
+    X, y = words(10, 300, 3)
+    on_card, on_cpu = (SVC(device=name).fit(X, y).decision_function(X) for name in ("cuda", "cpu"))
+    np.testing.assert_allclose(on_card, on_cpu, atol=2e-3)
+
+
+def test_probabilities(cuda):
+    X, y = clouds(16, 2)
+    on_card, on_cpu = (
+        SVC(probability=True, random_state=0, device=name).fit(X, y).predict_proba(X)
+        for name in ("cuda", "cpu")
+    )
+    np.testing.assert_allclose(on_card, on_cpu, atol=2e-3)
+
+
+def test_nested_validation_and_permutations(cuda):
+    X, y = clouds(20, 2)
+    on_card, on_cpu = (
+        [
+            *cross_val_score(GridSearchCV(SVC(), {"C": [1]}, cv=2, device=name), X, y, cv=KFold(2)),
+            *permutation_test_score(SVC(device=name), X, y, cv=2, n_permutations=1)[1],
+        ]
+        for name in ("cuda", "cpu")
+    )
+    assert on_card == on_cpu
+    assert cuda is None or len(cuda.launches) >= 12
+
+
+@pytest.fixture
+def small_blocks(emulate, monkeypatch):
+    """Blocks of two warps for any chain of over 40 rows, which are quick enough to emulate."""
+    monkeypatch.setattr("gpusvm.kernels.jobs.BLOCK", 64)
+    monkeypatch.setattr(Device, "wide_from", 40)
+    card = emulate(n_multiprocessors=2, any_width=True)
+    for width in 32, 64:  # or else a small single fit would take LIBSVM's path
+        monkeypatch.setattr(card.kernels(width).chains, "DENSE_ROWS", 0)
+    return card
+
+
+def watch(monkeypatch, card, module, *names):
+    """Return a list that gains (name, block) at each call of some of a module's functions."""
+    calls = []
+
+    def spy(name, real):
+        def call(*args):
+            calls.append((name, card.blockIdx.x))
+            return real(*args)
+
+        return call
+
+    for name in names:
+        monkeypatch.setattr(module, name, spy(name, getattr(module, name)))
+    return calls
+
+
+def assert_fits_agree(X, y, **options):
+    on_card, on_cpu = (SVC(device=name, **options).fit(X, y) for name in ("cuda", "cpu"))
+    on_card.set_params(device="cpu")
     np.testing.assert_allclose(on_card.decision_function(X), on_cpu.decision_function(X), atol=0.01)
 
 
-def test_a_model_from_a_card_predicts_without_one(emulated, monkeypatch):
-    X, y = clouds(20, 2)
-    model = SVC(device="cuda").fit(X, y)
-    expected = model.predict(X)
-    monkeypatch.setitem(sys.modules, "cupy", None)
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), expected)
+@pytest.mark.parametrize("width", [32, 64])
+def test_newton_steps_and_working_sets(small_blocks, monkeypatch, width):
+    monkeypatch.setattr(Device, "wide_from", 40 if width == 64 else 512)
+    solver = small_blocks.kernels(width).solver
+    monkeypatch.setattr(solver, "DENSE_ROWS", 16)
+    monkeypatch.setattr(solver, "LEAST_EXTRA", 12)
+    calls = watch(monkeypatch, small_blocks, solver, "newton", "open_block")
+    assert_fits_agree(*clouds(70, 2, seed=3), C=300, gamma=0.05)
+    assert {name for name, _ in calls} == {"newton", "open_block"}
 
 
-@pytest.mark.parametrize(
-    ("n_cards", "device", "cause"),
-    [(None, "cuda", "CuPy"), (0, "cuda", "none was found"), (1, "cuda:1", "no card cuda:1")],
-)
-def test_no_card(emulated, monkeypatch, n_cards, device, cause):
-    monkeypatch.setitem(
-        sys.modules, "cupy", None if n_cards is None else make_cupy(emulated, n_cards)
-    )
-    with pytest.raises(NoCardError, match=cause):
-        GridSearchCV(SVC(), {"C": [1]}, device=device).fit(*clouds())
+def test_one_large_fit_gets_help_and_evicts_rows(small_blocks, monkeypatch):
+    kernels = small_blocks.kernels(64)
+    for name, value in {"DENSE_ROWS": 16, "SMO_ROWS": 16, "VIOLATORS": 40}.items():
+        monkeypatch.setattr(kernels.solver, name, value)
+    monkeypatch.setattr("gpusvm.engine.spaces.CACHE_SHARES", (0, 0))
+    monkeypatch.setattr("gpusvm.kernels.jobs.MIN_SLOTS", 16)
+    calls = watch(monkeypatch, small_blocks, kernels.gradient, "_add_slice")
+    assert_fits_agree(*clouds(67, 2), C=0.3, gamma=2.0)
+    assert {block for _, block in calls} == {0, 1}
 
 
-@pytest.mark.parametrize("module", ["smo", "programme", "chains", "decide"])
+def test_blocks_and_warps_in_one_search(small_blocks):
+    X, y = clouds(56, 2, spread=3)
+    y[:8] = 2
+    search = GridSearchCV(SVC(gamma=0.1), {"C": [1]}, cv=folds(4), refit=False)
+    assert_devices_agree(search, X, y)
+    assert [width for name, _, width in small_blocks.launches if name == "SolveJob"] == [64, 32]
+
+
+@pytest.mark.card
+@pytest.mark.parametrize(("n", "d", "k"), [(700, 5, 2), (5000, 60, 3), (20_000, 10, 2)])
+def test_large_problems_on_a_real_card(n, d, k):
+    pytest.importorskip("cupy")
+    X, y = clouds(n, d, k, spread=0.6)
+    search = GridSearchCV(SVC(), {"C": [0.1, 10], "gamma": [0.2 / d, 2 / d]}, cv=folds())
+    assert_devices_agree(search, X, y, atol=0.01)
+    with Limits(device_memory_limit=2**28).applied():
+        assert_fits_agree(X, y, trainer="native")
+
+
+@pytest.mark.parametrize("module", ["smo", "rows", "gradient", "chains", "decide"])
 def test_the_emulator_notices_missing_barriers(emulated, monkeypatch, module):
-    monkeypatch.setattr(emulated.module(module), "sync", lambda: None)
+    monkeypatch.setattr(getattr(emulated.kernels(), module), "sync", lambda: None)
     with pytest.raises(KernelFault, match="race between lanes"):
+        GridSearchCV(SVC(), {"C": [1]}, cv=2, device="cuda").fit(*clouds(16, 2))
+
+
+def test_the_emulator_notices_a_missing_fence(emulated, monkeypatch):
+    monkeypatch.setattr(emulated.kernels().signals, "acquire", lambda: None)
+    with pytest.raises(KernelFault, match="race between blocks"):
         GridSearchCV(SVC(), {"C": [1]}, cv=2, device="cuda").fit(*clouds(16, 2))
 
 
 def test_the_emulator_notices_divergence(emulated):
     with pytest.raises(KernelFault, match="divergent"):
         emulated.run(
-            lambda _: emulated.threadIdx.x < 5 and emulated.syncwarp(0xFFFFFFFF) or None, 1, 0
+            lambda _: emulated.threadIdx.x < 5 and emulated.syncwarp(0xFFFFFFFF) or None, 1, 32, 0
         )

@@ -9,7 +9,8 @@ from scipy.stats import loguniform, norm, randint
 from sklearn.model_selection import KFold, cross_val_score
 
 from gpusvm import SVC, GridSearchCV, SearchCV
-from gpusvm.optimizers import BY_NAME, DE, GA, PSO
+from gpusvm.optimizers import BOA, BY_NAME, DE, GA, PSO, Bayes, GreyWolf, SalpSwarm
+from gpusvm.optimizers.boa import chow_liu
 from gpusvm.search.space import Space
 
 from .cases import clouds, folds
@@ -19,7 +20,7 @@ X, y = clouds(150, k=3)
 
 
 def run(optimizer, function, n_dims, generations, seed=0):
-    optimizer.start(n_dims, 2000, np.random.default_rng(seed))
+    optimizer.start(n_dims, generations * optimizer.population, np.random.default_rng(seed))
     history = []
     for _ in range(generations):
         history.append(optimizer.ask())
@@ -40,7 +41,12 @@ def test_finds_the_optimum_among_many_local_ones(kind, seed):
     )  # the next peak is -0.98
 
 
-@given(st.sampled_from([PSO, DE, GA]), st.integers(4, 30), st.integers(1, 5), st.integers(0, 99))
+@given(
+    st.sampled_from(list(BY_NAME.values())),
+    st.integers(4, 30),
+    st.integers(1, 5),
+    st.integers(0, 99),
+)
 def test_stays_in_the_cube_and_repeats_itself_despite_failures(kind, population, n_dims, seed):
     def function(points):
         return np.where(points[:, 0] < 0.4, np.nan, points.sum(axis=1))
@@ -50,6 +56,44 @@ def test_stays_in_the_cube_and_repeats_itself_despite_failures(kind, population,
     assert history.shape == (6, population, n_dims)
     assert ((history >= 0) & (history <= 1)).all()
     np.testing.assert_array_equal(run(optimizer, function, n_dims, 6, seed), history)
+
+
+@pytest.mark.parametrize("kind", [GreyWolf, SalpSwarm, Bayes, BOA])
+def test_beats_random_search_on_a_slanted_bowl(kind):
+    def bowl(points):
+        z = points - [0.2, 0.7, 0.6]
+        return -(z**2).sum(axis=-1) - 3 * (z[..., 0] + z[..., 1]) ** 2
+
+    by_chance = np.median(bowl(np.random.default_rng(0).random((50, 400, 3))).max(axis=1))
+    found = [bowl(run(kind(population=20), bowl, 3, 20, seed)).max() for seed in range(5)]
+    assert np.median(found) > by_chance / 5
+
+
+def test_wolves_end_on_the_mean_of_their_three_leaders():
+    wolves = GreyWolf(7)
+    seen = run(wolves, bumpy, 2, 3).reshape(-1, 2)
+    leaders = seen[np.argsort(-bumpy(seen))[:3]]
+    np.testing.assert_allclose(wolves.ask(), np.tile(leaders.mean(axis=0), (7, 1)))
+
+
+def test_salps_follow_the_one_before():
+    first, second = run(SalpSwarm(8), bumpy, 2, 2)
+    np.testing.assert_allclose(second[4:], (first[4:] + second[3:-1]) / 2)
+    assert np.abs(second[:4] - first[bumpy(first).argmax()]).max() <= 2 * np.exp(-4)
+
+
+def test_a_bayesian_batch_holds_distinct_points():
+    assert all(len(np.unique(batch, axis=0)) == 8 for batch in run(Bayes(8), bumpy, 2, 4))
+
+
+def test_the_tree_finds_a_chain_of_dependencies():
+    rng, cells = np.random.default_rng(0), np.zeros((500, 4), int)
+    cells[:, 0] = rng.integers(3, size=500)
+    for parent, child in (0, 2), (2, 3), (3, 1):
+        cells[:, child] = np.where(
+            rng.random(500) < 0.3, rng.integers(3, size=500), cells[:, parent]
+        )
+    assert chow_liu(cells, 3) == [(0, -1), (2, 0), (3, 2), (1, 3)]
 
 
 def test_a_swarm_without_attraction_coasts_to_a_halt():

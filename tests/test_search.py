@@ -22,11 +22,6 @@ GRID = {"C": [10, 0.1, 1], "gamma": [0.1, "scale"]}
 X, y = clouds(240, k=3)
 
 
-@pytest.fixture
-def batched_only(monkeypatch):
-    monkeypatch.setattr("gpusvm.search.one_by_one._fit_and_score", None)
-
-
 @pytest.mark.parametrize(
     "estimator", [SVC(tol=1e-6), sklearn.svm.SVC(tol=1e-6)], ids=["ours", "theirs"]
 )
@@ -226,10 +221,10 @@ def test_verbose_shows_the_best_score(capsys):
         ({}, (X, 0 * y), "number of classes"),
         ({}, (X, y[1:]), "inconsistent numbers of samples"),
         ({"param_grid": {"cost": [1]}}, (X, y), "Invalid parameter 'cost'"),
-        ({"param_grid": {"C": [-1]}}, (X, y), "fits failed. The 'C' parameter"),
-        ({"param_grid": {"gamma": [[1]]}}, (X, y), "fits failed. The 'gamma' parameter"),
+        ({"param_grid": {"C": [-1]}}, (X, y), "The 'C' parameter"),
+        ({"param_grid": {"gamma": [[1]]}}, (X, y), "The 'gamma' parameter"),
         ({"param_grid": []}, (X, y), "no candidates"),
-        ({"cv": []}, (X, y), "no splits"),
+        ({"cv": []}, (X, y), "CV iterator empty"),
         ({"n_jobs": 0}, (X, y), "n_jobs"),
         ({"memory_limit": "1GB"}, (X, y), "memory_limit"),
     ],

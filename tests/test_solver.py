@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 from gpusvm import SVC
 from gpusvm.devices import Limits, open_device
-from gpusvm.engine.batch import Batch, Ladder
-from gpusvm.engine.folds import ClassPairs, Folds, Variables
+from gpusvm.engine.batch import Batch
+from gpusvm.engine.folds import Folds, Pairs
+from gpusvm.engine.ladders import Ladder
 from gpusvm.engine.operands import KernelFunction, Operands
 
 from . import reference
@@ -27,7 +28,9 @@ def solve_folds(X, y, function, Cs, weights, class_weights=(1.0, 1.0)):
     device = open_device("cpu")
     kernel = Operands.of_features(device, X, centre=False), function
     ladder = Ladder([kernel], np.array([class_weights]), Cs, TOL, -1)
-    batch = Batch(device, ClassPairs(device, y, 2), Folds(device, weights, []), [ladder])
+    batch = Batch(
+        device, Pairs.of_classes(device, y, 2, np.arange(len(y))), Folds(device, weights), [ladder]
+    ).solve()
     for fold, rung in np.ndindex(len(weights), len(Cs)):
         solution, beta = batch.solution(0, fold, rung), np.zeros(len(y))
         beta[solution.rows] = solution.coef
@@ -82,10 +85,11 @@ def test_every_fold_and_c_is_optimal(function, n, d, n_folds, Cs, flavour, seed)
 
 
 @pytest.mark.parametrize(("d", "gamma"), [(30, 0.1), (3, 1.0)])
-def test_more_free_variables_than_a_working_set_holds(d, gamma):
-    (X, y), function = clouds(5000, d, spread=0.1), KernelFunction("rbf", gamma)
+@pytest.mark.parametrize("n", [5000, 7100])
+def test_more_free_variables_than_a_working_set_holds(n, d, gamma):
+    (X, y), function = clouds(n, d, spread=0.1), KernelFunction("rbf", gamma)
     K = np.exp(-gamma * sklearn.metrics.euclidean_distances(X, squared=True))
-    for beta, lo, hi, _ in solve_folds(X, y, function, [10.0], np.ones((1, 5000))):
+    for beta, lo, hi, _ in solve_folds(X, y, function, [10.0], np.ones((1, n))):
         assert reference.gap(K, 1.0 - 2 * y, lo, hi, beta) < 1.1 * TOL
 
 
@@ -95,22 +99,6 @@ def test_reaches_the_objective_of_a_plain_solver():
     for beta, lo, hi, _ in solve_folds(X, y, function, [0.1, 10.0], fold_weights(60, 5)):
         best = reference.objective(K, p, reference.solve(K, p, lo, hi))
         assert reference.objective(K, p, beta) == pytest.approx(best, rel=1e-5)
-
-
-def test_the_same_solver_does_regression():
-    X, _ = clouds(80)
-    target, epsilon, rows = np.sin(X[:, 0]) + X[:, 1], 0.1, np.arange(80)
-    device = open_device("cpu")
-    pairs = ClassPairs(device, rows % 2, 2)
-    pairs.variables = Variables(device, [(rows, rows)], [(target - epsilon, target + epsilon)])
-    kernel = Operands.of_features(device, X, centre=True), KernelFunction("rbf", 0.3)
-    ladder = Ladder([kernel], np.ones((1, 2)), [5.0], TOL, -1)
-    solution = Batch(device, pairs, Folds(device, np.ones((1, 80)), []), [ladder]).solution(0, 0, 0)
-    found = (
-        reference.kernel_matrix(X, X[solution.rows], gamma=0.3) @ solution.coef + solution.intercept
-    )
-    expected = sklearn.svm.SVR(C=5, gamma=0.3, epsilon=epsilon).fit(X, target).predict(X)
-    np.testing.assert_allclose(found, expected, atol=0.005)
 
 
 def test_newton_steps_finish_what_smo_crawls_through():

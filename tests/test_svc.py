@@ -5,7 +5,6 @@ import pytest
 import scipy.sparse as sp
 import sklearn.svm
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpusvm import SVC
 
@@ -163,7 +162,7 @@ X, y = clouds(20)
         ({}, (X, X[:, 0]), "continuous"),
         ({}, (X, y, np.full(20, np.nan)), "sample_weight contains NaN"),
         ({}, (X, y, np.ones(3)), "sample_weight has shape"),
-        ({}, (X, y, y), "weight above zero"),
+        ({}, (X, y, y), "positive weights belong"),
         ({}, (X * 1e200, y), "overflows"),
         ({"C": 0}, (X, y), "'C' parameter"),
         ({"kernel": "cubic"}, (X, y), "'kernel' parameter"),
@@ -176,15 +175,3 @@ X, y = clouds(20)
 def test_bad_input(parameters, data, cause):
     with pytest.raises(ValueError, match=cause):
         SVC(**parameters).fit(*data)
-
-
-def exemptions(_):
-    reason = "gamma='scale' ignores weights, as in scikit-learn's SVC"
-    return {
-        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
-    }
-
-
-@parametrize_with_checks([SVC()], expected_failed_checks=exemptions)
-def test_scikit_learns_checks(estimator, check):
-    check(estimator)

@@ -29,7 +29,7 @@ def _bytes(text: str) -> int:
 
 
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
-Trainer = Annotated[str, typer.Option(help="auto or native.")]
+Trainer = Annotated[str, typer.Option(help="auto, native or cuml.")]
 MemoryLimit = Annotated[
     int | None,
     typer.Option(
@@ -42,7 +42,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on sta
 @contextmanager
 def _plain_messages() -> Iterator[None]:
     """Show warnings and the errors that input can cause as single lines, without tracebacks."""
-    from gpusvm.devices import NoCardError
+    from gpusvm.devices import CardFault, NoCardError
 
     def show(message: Any, *_: Any, **__: Any) -> None:
         say(f"Warning: {message}")
@@ -51,7 +51,7 @@ def _plain_messages() -> Iterator[None]:
         warnings.showwarning = show
         try:
             yield
-        except (ValueError, OSError, MemoryError, NoCardError) as error:
+        except (ValueError, OSError, MemoryError, NoCardError, CardFault) as error:
             say(f"Error: {error}")
             raise typer.Exit(1) from None
 
@@ -60,7 +60,7 @@ def _plain_messages() -> Iterator[None]:
 def tune(
     file: Annotated[Path, typer.Argument(help="A CSV file with a header row.")],
     target: Annotated[str, typer.Option(help="The column of classes to predict.")],
-    optimizer: Annotated[str, typer.Option(help="pso, de or ga.")] = "pso",
+    optimizer: Annotated[str, typer.Option(help="pso, de, ga, gwo, ssa, bayes or boa.")] = "pso",
     max_evals: Annotated[int, typer.Option(min=1, help="How many candidates to score.")] = 100,
     group: Annotated[
         str | None, typer.Option(help="A column whose equal rows stay on one side of every split.")
@@ -99,4 +99,14 @@ def demo(
         from .demo import describe, run_demo
 
         result = run_demo(device, trainer, memory_limit)
+        print(json.dumps(result) if as_json else describe(result))
+
+
+@app.command()
+def doctor(as_json: Json = False) -> None:
+    """Show the versions, cores and cards in use, and how to install what is missing."""
+    with _plain_messages():
+        from .doctor import describe, examine
+
+        result = examine()
         print(json.dumps(result) if as_json else describe(result))

@@ -1,5 +1,6 @@
 """The ``demo`` command: one grid search, timed on each device and in scikit-learn."""
 
+import warnings
 from time import perf_counter
 from typing import Any
 
@@ -10,6 +11,7 @@ from sklearn.datasets import load_digits
 
 from gpusvm import SVC, GridSearchCV
 from gpusvm.devices import NoCardError, n_threads, open_device
+from gpusvm.engine.placement import verdict
 
 from .output import say
 
@@ -21,7 +23,10 @@ def _devices(device: str) -> list[str]:
     if device == "cpu":
         return ["cpu"]
     try:
-        return [open_device("cuda" if device == "auto" else device).name, "cpu"]
+        card = open_device("cuda" if device == "auto" else device)
+        if fault := verdict(card):
+            raise NoCardError(f"{card.name} cannot be used: {fault}.")
+        return [card.name, "cpu"]
     except NoCardError:
         if device != "auto":
             raise
@@ -37,16 +42,24 @@ def run_demo(device: str, trainer: str, memory_limit: int | None) -> dict[str, A
     )
     options = {"cv": sklearn.model_selection.StratifiedKFold(N_FOLDS, shuffle=True, random_state=0)}
     ours: dict[str, Any] = {
-        "trainer": trainer,
         "memory_limit": memory_limit,
         "device_memory_limit": memory_limit,
     }
     searches = {
-        name: GridSearchCV(SVC(), GRID, device=name, **options, **ours) for name in _devices(device)
+        name: GridSearchCV(
+            SVC(),
+            GRID,
+            device=name,
+            trainer="native" if name == "cpu" != device else trainer,
+            **options,
+            **ours,
+        )
+        for name in _devices(device)
     }
     first = next(iter(searches.values()))
     for search in searches.values():  # loads or compiles the kernels, which is not part of a search
-        search.fit(X[:200], y[:200])
+        with warnings.catch_warnings(action="ignore"):
+            search.fit(X[:200], y[:200])
     peer = sklearn.model_selection.GridSearchCV(sklearn.svm.SVC(), GRID, n_jobs=-1, **options)
     seconds = {}
     for name, search in {**searches, "scikit-learn": peer}.items():

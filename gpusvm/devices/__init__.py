@@ -4,32 +4,53 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 
-from .base import Buffer, Device
+from .base import BudgetError, Buffer, Device, Teams, column
 from .cpu import Cpu, n_threads
-from .cuda import Cuda, NoCardError
+from .cuda import CardFault, Cuda, NoCardError
 
-__all__ = ["Buffer", "Device", "Limits", "NoCardError", "check_trainer", "n_threads", "open_device"]
+__all__ = [
+    "BudgetError", "Buffer", "CardFault", "Device", "Limits", "NoCardError", "Teams", "column",
+    "n_threads", "open_device",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Limits:
-    """The cores and bytes that devices may use. None means the default share."""
+    """The cores and bytes that work may use, and what "auto" means. None is the default share."""
 
     n_jobs: int | None = None
     memory_limit: int | None = None
     device_memory_limit: int | None = None
+    device: str = "auto"
+    trainer: str = "auto"
 
     def __post_init__(self) -> None:
         n_threads(self.n_jobs)
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(self.device)):
+            raise ValueError(
+                f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {self.device!r}."
+            )
+        if str(self.trainer) not in ("auto", "native", "cuml"):
+            raise ValueError(f"trainer must be 'auto', 'native' or 'cuml'; got {self.trainer!r}.")
         for name in "memory_limit", "device_memory_limit":
             limit = getattr(self, name)
             if limit is not None and not (
                 isinstance(limit, Real) and 1 <= float(limit) < float("inf")
             ):
                 raise ValueError(f"{name} must be a positive number of bytes; got {limit!r}.")
+
+    @staticmethod
+    def current(device: str = "auto", trainer: str = "auto") -> "Limits":
+        """Return the limits that apply here, with an estimator's own choices on top."""
+        outer = _limits.get() or Limits()
+        return replace(
+            outer,
+            device=outer.device if device == "auto" else device,
+            trainer=outer.trainer if trainer == "auto" else trainer,
+        )
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -44,20 +65,9 @@ class Limits:
 _limits: ContextVar[Limits | None] = ContextVar("limits", default=None)
 
 
-def open_device(device: str = "auto") -> Device:
-    """Return the device of the given name. ``"auto"`` is the CPU."""
-    limits = _limits.get() or Limits()
-    if device in ("auto", "cpu"):
+def open_device(name: str) -> Device:
+    """Return the device named "cpu", "cuda" or "cuda:N", held to the current limits."""
+    limits = Limits.current(name)
+    if name == "cpu":
         return Cpu(limits.n_jobs, limits.memory_limit)
-    if isinstance(device, str) and (match := re.fullmatch(r"cuda(?::(\d+))?", device)):
-        return Cuda(int(match[1] or 0), limits.device_memory_limit)
-    raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {device!r}.")
-
-
-def check_trainer(trainer: str) -> str:
-    """Return the name of the trainer that will fit the models."""
-    if trainer == "cuml":
-        raise ValueError("This version of gpusvm cannot train with cuML. Use trainer='native'.")
-    if trainer not in ("auto", "native"):
-        raise ValueError(f"trainer must be 'auto' or 'native'; got {trainer!r}.")
-    return "native"
+    return Cuda(int(name.partition(":")[2] or 0), limits.device_memory_limit)

@@ -1,45 +1,75 @@
-"""What the engine needs from a device: memory, and teams that run a job."""
+"""What the engine needs from a device: memory, an array library, and teams that run a job."""
 
 from abc import ABC, abstractmethod
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpusvm.kernels.structs import Struct, dtype_of
+from gpusvm.kernels.jobs import MAX_SHARED_ROWS
+from gpusvm.kernels.structs import StructClass, dtype_of
 
 Buffer: TypeAlias = Any  # an array in a device's memory
+T = TypeVar("T")
 MEMORY_SHARE = 0.5  # of the free memory: the default budget
 
 
+class BudgetError(MemoryError):
+    """The budget is too small for the least that some work needs."""
+
+
+class Teams(NamedTuple):
+    """One kind of team on a device."""
+
+    width: int  # arrays are padded to this many lanes
+    most: int  # how many can usefully run at once
+
+    def pad(self, n: Any) -> Any:
+        """Round up to a whole number of lanes, with a spare place."""
+        return (n // self.width + 1) * self.width
+
+
 class Device(ABC):
-    """One device, for the length of one fit, prediction or search. Not shared between threads."""
+    """One device, for the length of one fit, prediction or search. Not shared between threads.
+
+    Work on a card happens inside ``with device:``, which makes it CuPy's current one.
+    """
 
     name: str
-    n_teams: int  # how many tasks can usefully run at once
+    is_card: bool
+    xp: Any  # NumPy or CuPy
+    narrow: Teams
+    wide: Teams
+    wide_from = MAX_SHARED_ROWS  # a chain with more variables gets a wide team, and help
     budget: int  # bytes
 
     def __init__(self) -> None:
         self._scratch: dict[str, Buffer] = {}
 
-    @abstractmethod
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._scratch.clear()
+
     def put(self, array: NDArray[Any]) -> Buffer:
         """Make a host array readable by kernels, in C order."""
+        return self.xp.asarray(np.ascontiguousarray(array))
+
+    def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Buffer:
+        return self.xp.empty(shape, dtype)
 
     @abstractmethod
     def get(self, buffer: Buffer) -> NDArray[Any]:
         """Return a buffer's contents on the host."""
 
     @abstractmethod
-    def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Buffer:
-        """Allocate a buffer."""
-
-    @abstractmethod
     def address(self, buffer: Buffer) -> int:
         """Return the pointer by which kernels know a buffer. The caller keeps the buffer alive."""
 
     @abstractmethod
-    def launch(self, job: type[Struct], address: int, n_teams: int, stop: Buffer) -> None:
+    def launch(self, job: StructClass, address: int, teams: Teams, stop: Buffer) -> None:
         """Run a job to its end. On an interrupt, set ``stop`` and wait for the teams to return."""
 
     def scratch(self, purpose: str, n_bytes: int) -> Buffer:
@@ -49,17 +79,39 @@ class Device(ABC):
             self._scratch[purpose] = self.empty(n_bytes, np.uint8)
         return self._scratch[purpose]
 
-    def put_records(self, records: NDArray[Any]) -> Buffer:
-        """Upload structures as bytes, since CuPy has no structured arrays."""
-        return self.put(np.ascontiguousarray(records).reshape(-1).view(np.uint8))
+    def retrying(self, work: Callable[[], T]) -> T:
+        """Do work that sizes itself by the budget, halving that whenever memory runs out."""
+        while True:
+            try:
+                return work()
+            except MemoryError as error:  # as CuPy's is too
+                if isinstance(error, BudgetError) or self.budget < 2**20:
+                    raise
+            self._scratch.clear()
+            self.budget //= 2
 
-    def run(self, job: type[Struct], n_tasks: int, spaces: NDArray[Any], **fields: Any) -> None:
-        """Run ``n_tasks`` tasks on as many teams as there are work spaces."""
+    def put_records(self, records: NDArray[Any]) -> Buffer:
+        """Upload structures as rows of eight-byte words, since CuPy has no structured arrays."""
+        words = np.ascontiguousarray(records).reshape(-1).view(np.int64)
+        return self.put(words.reshape(*records.shape, records.itemsize // 8))
+
+    def run(self, job: StructClass, n_tasks: int, teams: Teams, **fields: Any) -> None:
+        """Run a job's tasks. A field may be given as a number, a buffer or structures."""
+        buffers = {
+            name: self.put_records(value) if value.dtype.names else value
+            for name, value in fields.items()
+            if getattr(value, "ndim", 0)
+        }
         counter, stop = self.put(np.zeros(1, np.int32)), self.put(np.zeros(1, np.int32))
-        space_records = self.put_records(spaces)
         record = np.zeros(1, dtype_of(job))
         record["queue"] = (n_tasks, self.address(counter), self.address(stop))
-        for name, value in {"spaces": self.address(space_records), **fields}.items():
-            record[name] = value
+        for name, value in fields.items():
+            record[name] = self.address(buffers[name]) if name in buffers else value
         uploaded = self.put_records(record)
-        self.launch(job, self.address(uploaded), len(spaces), stop)
+        self.launch(job, self.address(uploaded), teams, stop)
+
+
+def column(words: Buffer, struct: StructClass, name: str) -> Buffer:
+    """Return a view of one field of structures that are held as words."""
+    kind, offset = (dtype_of(struct).fields or {})[name][:2]
+    return words.view(kind)[..., offset // 8]

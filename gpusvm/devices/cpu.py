@@ -5,17 +5,19 @@ import os
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from numbers import Integral
+from threading import Event
 from typing import Any
 
 import joblib
 import numpy as np
 import psutil
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from gpusvm.kernels.structs import Struct
+from gpusvm.kernels.structs import StructClass
 
-from .base import MEMORY_SHARE, Buffer, Device
+from .base import MEMORY_SHARE, Buffer, Device, Teams
 
+PAD = 32  # two vectors, so that padded float32 arrays start on a pair of cache lines
 _log = logging.getLogger("gpusvm")
 
 
@@ -25,19 +27,19 @@ def n_threads(n_jobs: int | None) -> int:
         raise ValueError(f"n_jobs must be None or a whole number other than 0; got {n_jobs!r}.")
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
-    cores = _usable_cores()
+    cores = usable_cores()
     if n_jobs is None:  # joblib tells each of its worker processes its share in this variable
         return max(1, min(cores, int(os.environ.get("NUMBA_NUM_THREADS", cores))))
     return max(1, cores + 1 + n_jobs)
 
 
 @cache
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return joblib.cpu_count()
 
 
 @cache
-def _compiled(job: type[Struct]) -> Any:
+def _compiled(job: StructClass) -> Any:
     from numba.core import event
 
     from gpusvm.kernels.cpu import ENTRIES
@@ -57,40 +59,46 @@ def _compiled(job: type[Struct]) -> Any:
 
 @cache
 def _say_compiling() -> None:
-    _log.warning(
-        "gpusvm is compiling its kernels for this CPU, once. It takes about half a minute."
-    )
+    _log.warning("gpusvm is compiling its kernels for this CPU, once. It takes about 20 seconds.")
 
 
 class Cpu(Device):
-    name = "cpu"
+    name, is_card, xp = "cpu", False, np
 
     def __init__(self, n_jobs: int | None = None, memory_limit: int | None = None) -> None:
         super().__init__()
-        self.n_teams = n_threads(n_jobs)
+        self.narrow = self.wide = Teams(PAD, n_threads(n_jobs))
+        # Each device has threads of its own, so a process can fork between searches.
+        self._pool = ThreadPoolExecutor(self.narrow.most, "gpusvm")
         self.budget = int(memory_limit or MEMORY_SHARE * psutil.virtual_memory().available)
-
-    def put(self, array: NDArray[Any]) -> Buffer:
-        return np.ascontiguousarray(array)
 
     def get(self, buffer: Buffer) -> NDArray[Any]:
         return buffer
 
-    def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Buffer:
-        return np.empty(shape, dtype)
-
     def address(self, buffer: Buffer) -> int:
         return buffer.ctypes.data
 
-    def launch(self, job: type[Struct], address: int, n_teams: int, stop: Buffer) -> None:
-        entry = _compiled(job)
-        # The caller's thread only waits, so that it sees Ctrl-C. New threads are safe after a fork.
-        with ThreadPoolExecutor(n_teams, "gpusvm") as pool:
-            try:
-                teams = [pool.submit(entry, address, team) for team in range(n_teams)]
-                while wait(teams, timeout=0.1).not_done:  # some interrupts cannot end a wait
-                    pass
-                for team in teams:
-                    team.result()
-            finally:
-                stop[0] = 1
+    def __exit__(self, *error: object) -> None:
+        super().__exit__(*error)
+        self._pool.shutdown()
+
+    def launch(self, job: StructClass, address: int, teams: Teams, stop: Buffer) -> None:
+        entry, gate = _compiled(job), Event()
+
+        def run(team: int) -> None:
+            gate.wait()  # or else the first team can take the core that is starting the others
+            entry(address, team)
+
+        running = []
+        try:  # this thread only waits, so that it sees Ctrl-C
+            for team in range(teams.most):
+                running.append(self._pool.submit(run, team))
+            gate.set()
+            while wait(running, timeout=0.1).not_done:  # some interrupts cannot end a wait
+                pass
+        finally:
+            stop[0] = 1
+            gate.set()
+            wait(running)
+        for finished in running:
+            finished.result()

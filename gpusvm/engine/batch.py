@@ -5,31 +5,31 @@ which a team solves in order over all folds and rungs, sharing kernel rows and w
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusvm.devices import Device
+from gpusvm.devices import Buffer, Device, Teams, column
 from gpusvm.kernels import jobs
 from gpusvm.kernels.structs import dtype_of
 
-from .decisions import decide
-from .folds import ClassPairs, Folds
-from .operands import KernelFunction, Operands
-from .plan import make_plan
+from .decisions import Electorate
+from .folds import Folds, Pairs
+from .ladders import Ladder, Solution
+from .plan import Shape, make_plan
 from .spaces import solve_spaces
 
+# Another trainer: it returns β for a ladder, (n_folds, n_rungs, the padded variables of all pairs).
+Proposer: TypeAlias = Callable[[Pairs, Folds, Ladder], Buffer]
+
 LARGEST_C = 1e30  # stands for infinity
-# The all-rows problem is extra work, which pays only if the folds are close to it.
-LEAST_SHARE_FOR_ALL_ROWS = 0.75
-MOST_HELPERS = 7  # for one chain; more would mostly wait for its anchors
+LEAST_SHARERS = 8  # may join one chain; more would mostly wait for its anchors, unless idle anyway
 BYTES_PER_COEFFICIENT = 12  # a row number and a β
 SOLUTION_SHARE = 0.2  # of the budget
-MOST_SOLUTION_BYTES = 2**27  # keeps batches short enough to report progress
+SOLUTION_BYTES_PER_TEAM = 2**26  # keeps batches short enough to report progress
 
 
 def step_limit(n: Any) -> Any:
@@ -37,188 +37,175 @@ def step_limit(n: Any) -> Any:
     return np.maximum(10_000_000, 100 * n)
 
 
-@dataclass
-class Ladder:
-    """Candidates that differ only in C."""
-
-    kernels: Sequence[tuple[Operands, KernelFunction]]  # one for all folds, or one for each
-    class_weights: NDArray[np.float64]  # (1 or n_folds, n_classes)
-    Cs: Sequence[float]  # rising
-    tol: float
-    max_iter: int
-
-    @property
-    def plain(self) -> bool:
-        """Whether the answer depends on the solver's path, which must then be LIBSVM's."""
-        return self.max_iter >= 0 or self.kernels[0][1].kind == "sigmoid"
+def shape_of(ladder: Ladder, proposer: Proposer | None) -> Shape:
+    sizes = len(ladder.Cs), len(ladder.kernels), len(ladder.class_weights)
+    return Shape(*sizes, "plain" if ladder.plain else "given" if proposer else "warm")
 
 
-class Solution(NamedTuple):
-    """The machine of each class pair. A positive decision votes for the pair's first class."""
-
-    rows: NDArray[np.int32]  # the support vectors of one pair after another
-    coef: NDArray[np.float64]
-    counts: NDArray[np.int64]  # this and the rest have an entry for each pair
-    intercept: NDArray[np.float64]
-    status: NDArray[np.int64]
-    gap: NDArray[np.float64]
-    steps: NDArray[np.int64]
+def most_ladders(device: Device, pairs: Pairs, folds: Folds, n_rungs: int) -> int:
+    """Return how many ladders one batch can hold."""
+    room = min(SOLUTION_SHARE * device.budget, SOLUTION_BYTES_PER_TEAM * max(2, device.narrow.most))
+    size = BYTES_PER_COEFFICIENT * pairs.variables.length.sum() * n_rungs * (folds.n_folds + 3)
+    return max(1, int(room // size))
 
 
 class Batch:
-    """Solves some ladders of one shape. Their solutions last until the device's next batch."""
+    """Some ladders of one shape. Their solutions last until the device's next batch.
+
+    Everything stays on the device, where ``Cs`` and ``gammas`` can be changed between solves.
+    """
 
     def __init__(
-        self, device: Device, pairs: ClassPairs, folds: Folds, ladders: Sequence[Ladder]
+        self,
+        device: Device,
+        pairs: Pairs,
+        folds: Folds,
+        ladders: Sequence[Ladder],
+        proposer: Proposer | None = None,
     ) -> None:
         self.device, self.pairs, self.folds, self.ladders = device, pairs, folds, ladders
-        self._kernels = np.array([o.kernel(f) for ladder in ladders for o, f in ladder.kernels])
-        n_kernels = len(ladders[0].kernels)
-        by_fold = np.arange(folds.n_folds) % n_kernels
-        self._kernel_index = n_kernels * np.arange(len(ladders))[:, None] + by_fold
-        from_all_rows = (
-            n_kernels == 1
-            and not ladders[0].plain
-            and folds.n_folds > 1
-            and folds.training_share >= LEAST_SHARE_FOR_ALL_ROWS
+        self.shape = shape_of(ladders[0], proposer)
+        self.trainer = "cuml" if self.shape.starts == "given" else "native"
+        self._plan = make_plan(self.shape, folds)
+        self._problems = device.put_records(self._plan.problems)
+        records = [[operands.kernel(f) for operands, f in ladder.kernels] for ladder in ladders]
+        kernels = np.array(records, dtype_of(jobs.Kernel))
+        self._kernels, self._n_features = device.put_records(kernels), kernels["n_features"].max()
+        self.gammas = column(self._kernels, jobs.Kernel, "gamma")
+        self.Cs = device.put(np.minimum([ladder.Cs for ladder in ladders], LARGEST_C))
+        self._class_weights = device.put(np.array([one.class_weights.T for one in ladders], float))
+        self._starts = device.empty((len(ladders), 0), float)
+        if proposer and self.shape.starts == "given":
+            self._starts = device.xp.stack([proposer(pairs, folds, one) for one in ladders])
+
+        cells = len(ladders), folds.n_folds + 1, self.shape.n_rungs, pairs.n_pairs
+        self._machines = device.empty((*cells, dtype_of(jobs.Machine).itemsize // 8), np.int64)
+        self._progress = device.empty(
+            (len(ladders), pairs.n_pairs, 1 + len(self._plan.problems)), np.int32
         )
-        self._plan = make_plan(folds.n_folds, len(ladders[0].Cs), from_all_rows)
-        self._problems = self._solve(self._describe(from_all_rows))
-        self.status = self._by_fold("status")
+        chains = self._describe_chains()
+        self._chains = device.put_records(chains)
+        self._launches = list(self._order_chains(chains, kernels["gamma"][:, 0]))
 
-    def _by_fold(self, field: str) -> NDArray[Any]:
-        """Return a field of the folds' problems, (n_ladders, n_folds, n_rungs, n_pairs)."""
-        return np.moveaxis(self._problems[field][:, :, self._plan.place], 1, -1)
+    def _describe_chains(self) -> NDArray[Any]:
+        """Return the chains, (n_ladders, n_pairs)."""
+        device, pairs, variables = self.device, self.pairs, self.pairs.variables
+        ladder, pair = np.arange(len(self.ladders))[:, None], np.arange(pairs.n_pairs)
 
-    def _describe(self, from_all_rows: bool) -> NDArray[Any]:
-        """Return the problems, (n_ladders, n_pairs, n_problems), without room for their results."""
-        plan, pairs, folds, ladders = self._plan, self.pairs, self.folds, self.ladders
-        Cs = np.minimum([ladder.Cs for ladder in ladders], LARGEST_C)
-        weights = np.stack([ladder.class_weights for ladder in ladders]).transpose(0, 2, 1)
-        same_weights = weights.shape[2] == 1
-        class_Cs = weights[:, :, plan.fold % weights.shape[2]] * Cs[:, None, plan.rung]
-        max_iter = np.array([ladder.max_iter for ladder in ladders])[:, None, None]
+        def address(buffer: Buffer, *index: Any) -> Any:
+            steps = zip(index, buffer.strides, strict=False)
+            return device.address(buffer) + sum(place * stride for place, stride in steps)
 
-        problems = np.zeros((len(ladders), len(pairs.sets), len(plan.fold)), dtype_of(jobs.Problem))
-        problems["kernel"] = self._kernel_index[:, None, plan.fold]
-        problems["weights"] = folds.weight_addresses[plan.fold]
-        problems["c_positive"] = class_Cs[:, pairs.first_class]
-        problems["c_negative"] = class_Cs[:, pairs.second_class]
-        problems["tol"] = np.array([ladder.tol for ladder in ladders])[:, None, None]
-        problems["max_steps"] = np.where(
-            max_iter >= 0, max_iter, step_limit(pairs.variables.n)[:, None]
-        )
-        if ladders[0].plain:
-            problems["plain"], problems["parent"], problems["smaller_c"] = True, -1, -1
-            return problems
-        problems["parent"], problems["is_anchor"] = plan.parent, plan.is_anchor
-        problems["growth"] = (Cs[:, plan.rung] / Cs[:, plan.rung[np.maximum(plan.parent, 0)]])[
-            :, None
-        ]
-        problems["smaller_c"] = plan.smaller_c
-        if from_all_rows and same_weights and folds.only_hold_out:
-            problems["n_folds"] = plan.is_anchor * folds.n_folds
-        return problems
-
-    def _solve(self, problems: NDArray[Any]) -> NDArray[Any]:
-        device, variables, plan = self.device, self.pairs.variables, self._plan
-        n_ladders, n_pairs, n_problems = problems.shape
-        ladder_size = int(variables.length.sum()) * n_problems
-        offsets = (
-            ladder_size * np.arange(n_ladders)[:, None, None]
-            + n_problems * variables.first[:, None]
-            + variables.length[:, None] * np.arange(n_problems)
-        )
-        self._support = device.scratch("support", 4 * n_ladders * ladder_size)
-        self._coef = device.scratch("coef", 8 * n_ladders * ladder_size)
-        problems["support"] = device.address(self._support) + 4 * offsets
-        problems["coef"] = device.address(self._coef) + 8 * offsets
-
-        # A team that finds the queue empty joins a chain that is under way, if that is large
-        # enough to repay a second cache of rows and has no tableau for its folds to share.
-        is_shared = variables.n > jobs.MAX_SHARED_ROWS
-        is_shared &= n_problems > plan.run_length and device.n_teams > 1
-        state_sizes = np.outer(2 * variables.length * is_shared, plan.is_anchor)
-        state_offsets = np.cumsum(state_sizes).reshape(state_sizes.shape) - state_sizes
-        states = device.scratch("states", 8 * n_ladders * int(state_sizes.sum()))
-        ladder_offsets = state_sizes.sum() * np.arange(n_ladders)[:, None, None]
-        problems["state"] = device.address(states) + 8 * (ladder_offsets + state_offsets)
-        problem_records = device.put_records(problems)
-        progress = device.put(np.zeros((n_ladders * n_pairs, 1 + n_problems), np.int32))
-
-        chains = np.zeros((n_ladders, n_pairs), dtype_of(jobs.Chain))
+        chains = np.zeros((len(ladder), len(pair)), dtype_of(jobs.Chain))
         chains["n"], chains["n_positive"] = variables.n, variables.n_positive
         chains["rows"], chains["linear"] = variables.row_addresses, variables.linear_addresses
-        chains["n_problems"], chains["run_length"], chains["is_shared"] = (
-            n_problems,
-            plan.run_length,
-            is_shared,
-        )
-        chains = chains.ravel()
-        chain_bytes = n_problems * problems.itemsize
-        chains["problems"] = device.address(problem_records) + chain_bytes * np.arange(chains.size)
-        chains["progress"] = device.address(progress) + 4 * (1 + n_problems) * np.arange(
-            chains.size
-        )
+        chains["kernels"], chains["Cs"] = address(self._kernels, ladder), address(self.Cs, ladder)
+        chains["positive_weights"] = address(self._class_weights, ladder, pairs.first_class)
+        chains["negative_weights"] = address(self._class_weights, ladder, pairs.second_class)
+        chains["tol"] = [[one.tol] for one in self.ladders]
+        chains["epsilon"] = [[one.epsilon] for one in self.ladders]
+        max_iter = np.array([[one.max_iter] for one in self.ladders])
+        chains["max_steps"] = np.where(max_iter >= 0, max_iter, step_limit(variables.n))
+        chains["starts"] = address(self._starts, ladder) + 8 * variables.first
+        chains["machines"] = address(self._machines, ladder, 0, 0, pair)
+        chains["progress"] = address(self._progress, ladder, pair)
+        # A team that finds the queue empty joins a chain that is under way. On the CPU, the folds
+        # of a small chain gain more from sharing one team's tableau. A card has teams to spare.
+        if len(self._plan.problems) > self._plan.run_length and device.narrow.most > 1:
+            chains["is_shared"] = device.is_card | (variables.n > jobs.MAX_SHARED_ROWS)
+        return chains
+
+    def _order_chains(
+        self, chains: NDArray[Any], gammas: NDArray[Any]
+    ) -> Iterator[tuple[Teams, int, Buffer]]:
+        """Yield each kind of team with the size of its largest chain, and its tasks."""
+        device, n, is_shared = self.device, chains["n"].ravel(), chains["is_shared"].ravel() != 0
         # Longest first, so that no team is left working alone. A larger γ frees more variables.
-        gammas = np.repeat(self._kernels["gamma"][self._kernel_index[:, 0]], n_pairs)
-        chains = chains[np.lexsort((-gammas, -chains["n"]))]
-        n_helpers = min(device.n_teams - 1, self.folds.n_folds - 1, MOST_HELPERS)
-        chains = np.concatenate([chains, *[chains[chains["is_shared"] != 0]] * n_helpers])
-        chain_records = device.put_records(chains)
+        order = np.lexsort((-np.repeat(gammas, chains.shape[1]), -n))
+        n_wide = np.count_nonzero(n > device.wide_from) if device.is_card else 0
+        n_runs = len(self._plan.problems) // self._plan.run_length
+        for teams, tasks in (device.wide, order[:n_wide]), (device.narrow, order[n_wide:]):
+            if len(tasks):
+                n_sharers = min(teams.most, n_runs, max(LEAST_SHARERS, teams.most // len(tasks)))
+                queue = np.concatenate([tasks, *[tasks[is_shared[tasks]]] * (n_sharers - 1)])
+                yield teams, int(n[tasks[0]]), device.put(queue.astype(np.int32))
 
-        kernel_records = device.put_records(self._kernels)
-        n_features = int(self._kernels["n_features"].max())
-        device.run(
-            jobs.SolveJob,
-            chains.size,
-            solve_spaces(device, chains.size, int(variables.n.max()), n_features),
-            kernels=device.address(kernel_records),
-            chains=device.address(chain_records),
-        )
-        return device.get(problem_records).view(problems.dtype).reshape(problems.shape)
+    def solve(self) -> Self:
+        """Solve every problem, with the present ``Cs`` and ``gammas``."""
+        device, plan, n_variables = self.device, self._plan, self.pairs.variables.length.sum()
+        n_states = 2 * np.count_nonzero(plan.problems["is_anchor"])
+        room = int(len(self.ladders) * n_variables * (len(plan.problems) + n_states))
+        self._support = device.scratch("support", 4 * room)
+        self._coef = device.scratch("coef", 8 * room)
+        self._n_used = device.put(np.zeros(1, np.int32))
+        self._on_host: list[NDArray[Any]] = []
+        self._progress.fill(0)
+        for teams, n, tasks in self._launches:
+            work = solve_spaces(device, teams, len(tasks), n, int(self._n_features))
+            device.run(
+                jobs.SolveJob, len(tasks), work.teams,
+                spaces=work.spaces, n_spaces=len(work.spaces), helps=work.helps,
+                tasks=tasks, chains=self._chains,
+                problems=self._problems, n_problems=len(plan.problems), run_length=plan.run_length,
+                n_pairs=self.pairs.n_pairs, classifies=self.pairs.classifies,
+                n_doubtful=self.folds.n_doubtful,
+                plain=self.shape.starts == "plain",
+                n_nested_folds=plan.n_nested_folds, start_stride=self._starts.shape[-1],
+                support=self._support, coef=self._coef, n_used=self._n_used,
+            )  # fmt: skip
+        return self
 
-    @cached_property
-    def _on_host(self) -> tuple[NDArray[Any], NDArray[Any]]:
-        return self.device.get(self._support), self.device.get(self._coef)
+    def status(self) -> Buffer:
+        """Return the worst status among the class pairs, (n_ladders, n_folds, n_rungs)."""
+        return column(self._machines, jobs.Machine, "status")[:, :-1].max(axis=3)
+
+    def decide(self, rows: Electorate, keep_values: bool = False) -> Buffer:
+        """Return the labels of each fold's rows, (n_ladders, n_rungs, n_rows), or the decision
+        values, (n_ladders, n_rungs, n_pairs, n_rows).
+        """
+        n_rows, n_features = self.pairs.n_rows, int(self._n_features)
+        return rows.decide(self._kernels, self._machines, n_rows, n_features, keep_values)
 
     def solution(self, ladder: int, fold: int, rung: int) -> Solution:
         """Copy out the machines of one candidate in one fold."""
-        problems = self._problems[ladder, :, self._plan.place[fold, rung]]
-        counts = problems["n_support"].copy()
-        first = (problems["coef"] - self.device.address(self._coef)) // 8
+        device = self.device
+        if not self._on_host:
+            n = int(device.get(self._n_used)[0]) * jobs.GRANULE
+            parts = self._machines, self._support[: 4 * n], self._coef[: 8 * n]
+            self._on_host = [device.get(part) for part in parts]
+        words, support, coef = self._on_host
+        machines = words[ladder, fold, rung].view(dtype_of(jobs.Machine))[:, 0]
+        counts = machines["n_support"].copy()
+        first = (machines["coef"] - device.address(self._coef)) // 8
         index = np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
-        support, coef = self._on_host
         return Solution(
             support.view(np.int32)[index],
             coef.view(float)[index],
             counts,
-            *(problems[field].copy() for field in ("intercept", "status", "gap", "steps")),
+            *(machines[field].copy() for field in ("intercept", "status", "gap", "steps")),
         )
-
-    def predict(self) -> NDArray[np.int32]:
-        """Return the labels of the folds' test rows, (n_ladders, n_rungs, n_test_rows)."""
-        machines = np.zeros(self.status.shape, dtype_of(jobs.Machine))
-        for field in "support", "coef", "n_support", "intercept":
-            machines[field] = self._by_fold(field)
-        n_rows, folds = len(self.pairs.labels), self.folds
-        return decide(
-            self.device, self._kernels, self._kernel_index, machines,
-            self.pairs.n_classes, n_rows, folds.test_rows, folds.test_bounds,
-        )  # fmt: skip
 
 
 def solve_ladders(
-    device: Device, pairs: ClassPairs, folds: Folds, ladders: Sequence[Ladder]
+    device: Device,
+    pairs: Pairs,
+    folds: Folds,
+    ladders: Sequence[Ladder],
+    proposer: Proposer | None = None,
 ) -> Iterator[tuple[list[int], Batch]]:
     """Solve the ladders in batches that fit the budget. Yields each with its ladders' indices."""
+
+    def solve_some(waiting: list[int], n_rungs: int) -> tuple[list[int], Batch]:
+        n_batches = -(-len(waiting) // most_ladders(device, pairs, folds, n_rungs))
+        part = waiting[: -(-len(waiting) // n_batches)]
+        batch = Batch(device, pairs, folds, [ladders[index] for index in part], proposer)
+        return part, batch.solve()
+
     by_shape = defaultdict(list)
     for index, ladder in enumerate(ladders):
-        shape = len(ladder.Cs), len(ladder.kernels), len(ladder.class_weights), ladder.plain
-        by_shape[shape].append(index)
-    room = min(SOLUTION_SHARE * device.budget, MOST_SOLUTION_BYTES * max(1, device.n_teams // 2))
-    for (n_rungs, *_), indices in by_shape.items():
-        size = BYTES_PER_COEFFICIENT * pairs.variables.length.sum() * n_rungs * (folds.n_folds + 1)
-        n_batches = -(-len(indices) // max(1, int(room // size)))
-        for part in np.array_split(indices, n_batches):
-            yield part.tolist(), Batch(device, pairs, folds, [ladders[index] for index in part])
+        by_shape[shape_of(ladder, proposer)].append(index)
+    for shape, waiting in by_shape.items():
+        while waiting:
+            part, batch = device.retrying(partial(solve_some, waiting, shape.n_rungs))
+            del waiting[: len(part)]
+            yield part, batch

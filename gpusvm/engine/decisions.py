@@ -7,72 +7,72 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusvm.devices import Device
+from gpusvm.devices import Buffer, Device
 from gpusvm.kernels import jobs
 from gpusvm.kernels.structs import dtype_of
 
-from .spaces import carve, pad
+from .spaces import carve
 
 ROWS_PER_BALLOT = 512  # enough to make listing the support vectors a small part of a task
 
 
-def decide(
-    device: Device,
-    kernels: NDArray[Any],
-    kernel_index: NDArray[Any],
-    machines: NDArray[Any],
-    n_classes: int,
-    n_rows: int,
-    columns: NDArray[np.int32],
-    bounds: Sequence[int] | NDArray[Any],
-    keep_values: bool = False,
-) -> NDArray[Any]:
-    """Classify each fold's columns, ``columns[bounds[f]:bounds[f + 1]]``, with that fold's models.
+class Electorate:
+    """The rows that each fold's models classify. Results hold one fold after another."""
 
-    ``machines`` is (n_groups, n_folds, n_models, n_pairs), and ``kernel_index`` is its first two
-    axes. Returns labels, (n_groups, n_models, n_columns), or with ``keep_values`` the decision
-    values, (n_groups, n_models, n_pairs, n_columns).
-    """
-    n_groups, n_folds, n_models, n_pairs = machines.shape
-    n_columns = len(columns)
-    fold, first, size = np.array(
-        [
-            (fold, first, min(ROWS_PER_BALLOT, end - first))
-            for fold, (begin, end) in enumerate(pairwise(bounds))
-            for first in range(begin, end, ROWS_PER_BALLOT)
-        ]
-    ).T
-    group = np.arange(n_groups)[:, None]
-    labels = device.empty((n_groups, n_models, n_columns), np.int32)
-    values = device.empty((n_groups, n_models, n_pairs, n_columns if keep_values else 0), float)
-    machine_records, column_list = device.put_records(machines), device.put(columns)
+    def __init__(self, device: Device, folds: Sequence[NDArray[Any]], n_classes: int) -> None:
+        self.device, self.n_classes, self.rows = device, n_classes, np.concatenate(folds)
+        self.bounds: list[int] = np.cumsum([0, *map(len, folds)]).tolist()
+        self._columns = device.put(self.rows.astype(np.int32))
+        self._ballots: dict[tuple[int, int], Buffer] = {}
 
-    ballots = np.zeros((n_groups, len(fold)), dtype_of(jobs.Ballot))
-    ballots["kernel"], ballots["n_rows"] = kernel_index[:, fold], n_rows
-    ballots["columns"], ballots["n_columns"] = device.address(column_list) + 4 * first, size
-    fold_bytes = n_models * n_pairs * machines.itemsize
-    ballots["machines"] = device.address(machine_records) + fold_bytes * (group * n_folds + fold)
-    ballots["n_models"], ballots["n_classes"], ballots["stride"] = n_models, n_classes, n_columns
-    ballots["labels"] = device.address(labels) + 4 * (group * n_models * n_columns + first)
-    ballots["keep_values"] = keep_values
-    ballots["values"] = device.address(values) + 8 * (
-        group * n_models * n_pairs * n_columns + first
-    )
+    def _cut(self, n_groups: int, n_kernels: int) -> Buffer:
+        """Return the ballots, small enough that every team gets one."""
+        teams = self.device.narrow
+        size = min(ROWS_PER_BALLOT, teams.pad(n_groups * self.bounds[-1] // teams.most))
+        if (size, n_kernels) not in self._ballots:
+            ballots = [
+                (fold, fold % n_kernels, first, min(size, end - first))
+                for fold, (begin, end) in enumerate(pairwise(self.bounds))
+                for first in range(begin, end, size)
+            ]
+            records = np.array(ballots, dtype_of(jobs.Ballot))
+            self._ballots[size, n_kernels] = self.device.put_records(records)
+        return self._ballots[size, n_kernels]
 
-    sizes = {
-        "": pad(n_rows) + jobs.PAD,
-        "columns": jobs.PAD,
-        "columns.panels": jobs.PAD * int(kernels["n_features"].max()),
-        "tile": jobs.PAD * n_rows,
-        "losses": jobs.PAD * n_classes,
-        "finished": pad(n_classes),
-    }
-    kernel_records, ballot_records = device.put_records(kernels), device.put_records(ballots)
-    device.run(
-        jobs.DecideJob,
-        ballots.size,
-        carve(device, jobs.DecideSpace, ballots.size, sizes),
-        kernels=device.address(kernel_records),
-        ballots=device.address(ballot_records),
-    )
-    return device.get(values if keep_values else labels)
+    def decide(
+        self, kernels: Buffer, machines: Buffer, n_rows: int, n_features: int, keep_values: bool
+    ) -> Buffer:
+        """Return labels, (n_groups, n_models, n_columns), on the device.
+
+        ``kernels`` is (n_groups, 1 or n_folds) and ``machines`` (n_groups, n_folds, n_models,
+        n_pairs), both as words. With ``keep_values`` the result is the decision values,
+        (n_groups, n_models, n_pairs, n_columns).
+        """
+        device, n_columns, width = self.device, self.bounds[-1], self.device.narrow.width
+        n_groups, n_folds, n_models, n_pairs, _ = machines.shape
+        ballots = self._cut(n_groups, kernels.shape[1])
+        n_tasks = n_groups * len(ballots)
+        sizes = {
+            "": device.narrow.pad(n_rows) + width,
+            "columns": width,
+            "columns.panels": width * n_features,
+            "tile": width * n_rows,
+            "losses": width * self.n_classes,
+            "finished": device.narrow.pad(self.n_classes),
+        }
+
+        def run() -> Buffer:
+            labels = device.empty((n_groups, n_models, n_columns), np.int32)
+            values = device.empty((n_groups, n_models, n_pairs, n_columns * keep_values), float)
+            spaces, teams = carve(device, device.narrow, jobs.DecideSpace, n_tasks, sizes)
+            device.run(
+                jobs.DecideJob, n_tasks, teams, spaces=spaces,
+                ballots=ballots, n_ballots=len(ballots),
+                kernels=kernels, n_kernels=kernels.shape[1], n_rows=n_rows,
+                columns=self._columns, n_columns=n_columns,
+                machines=machines, n_folds=n_folds, n_models=n_models, n_classes=self.n_classes,
+                labels=labels, keep_values=keep_values, values=values,
+            )  # fmt: skip
+            return values if keep_values else labels
+
+        return device.retrying(run)

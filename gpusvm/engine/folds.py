@@ -1,15 +1,15 @@
-"""The rows of each class pair, and the weights by which folds hold rows out."""
+"""The variables of each binary problem, and the weights by which folds hold rows out."""
 
 from collections.abc import Sequence
 from itertools import combinations, repeat
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpusvm.devices import Device
 
-from .spaces import pad
+SCORE_TOLERANCE = 0.005
 
 
 class Variables:
@@ -26,41 +26,61 @@ class Variables:
     ) -> None:
         self.n_positive = np.array([len(positive) for positive, _ in sets])
         self.n = self.n_positive + [len(negative) for _, negative in sets]
-        self.length = pad(self.n)
+        self.length = device.wide.pad(self.n)
         self.first = np.cumsum(self.length) - self.length
-        self.rows, linear = np.zeros(self.length.sum(), np.int32), np.zeros(self.length.sum())
+        self.rows, self.linear = np.zeros(self.length.sum(), np.int32), np.zeros(self.length.sum())
         for sides, terms, first in zip(
             sets, targets or repeat((1, -1)), self.first.tolist(), strict=False
         ):
             for rows, term in zip(sides, terms, strict=True):
-                self.rows[first : first + len(rows)], linear[first : first + len(rows)] = rows, term
+                self.rows[first : first + len(rows)], self.linear[first : first + len(rows)] = (
+                    rows,
+                    term,
+                )
                 first += len(rows)
-        self._rows, self._linear = device.put(self.rows), device.put(linear)
+        self._rows, self._linear = device.put(self.rows), device.put(self.linear)
         self.row_addresses = device.address(self._rows) + 4 * self.first
         self.linear_addresses = device.address(self._linear) + 8 * self.first
 
+    def of_pair(self, pair: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+        """Return one set's rows, their signs and their linear terms."""
+        place, n = slice(self.first[pair], self.first[pair] + self.n[pair]), self.n[pair]
+        signs = np.where(np.arange(n) < self.n_positive[pair], 1, -1)
+        return self.rows[place], signs, self.linear[place]
 
-class ClassPairs:
-    """The one-versus-one problems of labels 0 to k − 1, in LIBSVM's order."""
 
-    def __init__(self, device: Device, labels: NDArray[Any], n_classes: int) -> None:
-        self.labels, self.n_classes = labels, n_classes
-        members = [np.flatnonzero(labels == label) for label in range(n_classes)]
-        self.sets = list(combinations(members, 2))
+class Pairs:
+    """The binary problems that make up a model, over some of a kernel's rows."""
+
+    def __init__(self, variables: Variables, n_rows: int, n_classes: int, classifies: bool) -> None:
+        self.variables, self.n_rows = variables, n_rows
+        self.n_classes, self.classifies = n_classes, classifies
         self.first_class, self.second_class = np.triu_indices(n_classes, 1)
-        self.variables = Variables(device, self.sets)
+        self.n_pairs = len(self.first_class)
+
+    @classmethod
+    def of_classes(
+        cls, device: Device, labels: NDArray[Any], n_classes: int, rows: NDArray[Any]
+    ) -> Self:
+        """One against one, for labels 0 to k − 1, in LIBSVM's order."""
+        members = [rows[labels[rows] == label] for label in range(n_classes)]
+        return cls(Variables(device, list(combinations(members, 2))), len(labels), n_classes, True)
+
+    @classmethod
+    def of_regression(cls, device: Device, targets: NDArray[Any], rows: NDArray[Any]) -> Self:
+        """A single pair, in which each row has a variable for either edge of the tube."""
+        variables = Variables(device, [(rows, rows)], [(targets[rows], targets[rows])])
+        return cls(variables, len(targets), 2, False)
 
 
 class Folds:
-    """Training weights, zero for a row that is held out, and test rows, for some folds."""
+    """Each fold's weight on each row: zero for a row that is held out."""
 
-    def __init__(
-        self, device: Device, weights: NDArray[Any], tests: Sequence[NDArray[Any]]
-    ) -> None:
-        self.n_folds, n_rows = weights.shape
+    def __init__(self, device: Device, weights: NDArray[Any]) -> None:
+        self.weights, (self.n_folds, n_rows) = weights, weights.shape
         all_rows = weights.max(axis=0)
         self._weights = device.put(np.vstack([weights, all_rows], dtype=float))
-        # The last row is the all-rows problem's, so that ALL_ROWS indexes it.
+        # The all-rows problem counts as one more fold.
         self.weight_addresses = device.address(self._weights) + 8 * n_rows * np.arange(
             self.n_folds + 1
         )
@@ -68,5 +88,6 @@ class Folds:
             self.n_folds * np.count_nonzero(all_rows)
         )
         self.only_hold_out = bool(((weights == all_rows) | (weights == 0)).all())
-        self.test_rows = np.concatenate([np.empty(0, int), *tests]).astype(np.int32)
-        self.test_bounds = np.cumsum([0, *map(len, tests)])
+        # Among few held-out rows, one that falls the other way than in LIBSVM moves the mean score.
+        affordable = SCORE_TOLERANCE * np.count_nonzero(weights[:, all_rows > 0] == 0)
+        self.n_doubtful = affordable if affordable < 2 else np.inf

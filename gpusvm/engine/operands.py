@@ -1,20 +1,26 @@
 """Features or inner products on a device, in the form that the kernels read."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
-from sklearn.utils.extmath import row_norms, safe_sparse_dot
+from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.utils import gen_batches
+from sklearn.utils.extmath import row_norms
 
-from gpusvm.devices import Buffer, Device
+from gpusvm.devices import Buffer, Device, Limits, n_threads
 from gpusvm.kernels import jobs
 from gpusvm.kernels.structs import dtype_of
 
-from .spaces import carve, pad
+from .spaces import carve
 
 # Looking a product up costs about as much as computing one over this many features.
 FEATURES_PER_LOOKUP = 40
+NARROW = 128  # features; up to here, dense products are quicker than sparse ones
 TILE_ROWS, TILE_VALUES = 256, 2**16
 LARGEST_VALUE = 1e36  # sums of a few must still fit in float32
 
@@ -28,10 +34,24 @@ class KernelFunction(NamedTuple):
     degree: int = 1
 
 
+def _dense_enough(sparse: Any) -> bool:
+    return sparse.shape[1] <= NARROW or 4 * sparse.nnz >= sparse.shape[0] * sparse.shape[1]
+
+
+def _offset(X: NDArray[Any]) -> NDArray[np.float64] | None:
+    """Return the mean row, unless it is too near the origin to cost the products a digit or two."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = X.mean(axis=0, dtype=float)
+        return mean if mean @ mean > 0.99 * row_norms(X, squared=True).mean() else None
+
+
 class Operands:
     """The two matrices whose rows a kernel is taken between."""
 
     centre: Any = None  # what was subtracted from every row
+    features: Buffer = None  # the rows on the device, if they are dense
+    _matrices: list[Any]  # on the host
+    _is_table = False
 
     def __init__(self, device: Device, row_norms: NDArray[Any], column_norms: NDArray[Any]) -> None:
         self.device, self.shape = device, (len(row_norms), len(column_norms))
@@ -45,30 +65,45 @@ class Operands:
     def of_features(cls, device: Device, X: Any, Z: Any = None, *, centre: bool) -> Self:
         """Take dense or sparse rows. Z defaults to X.
 
-        Centring keeps distances exact far from the origin. Sparse rows are made dense, unless
-        their inner products take less memory.
+        Centring keeps distances exact far from the origin. Sparse rows are made dense only if they
+        are narrow, or would take little more memory.
         """
-        if sp.issparse(X) or sp.issparse(Z):
-            other = X if Z is None else Z
-            if X.shape[1] > max(X.shape[0], other.shape[0]):
-                products = safe_sparse_dot(X, other.T, dense_output=True)
-                self = cls(device, row_norms(X, squared=True), row_norms(other, squared=True))
-                self.record["noise"] = 16 * np.finfo(float).eps
-                return self._with_products(self._put(products))
-            X, Z = (M.toarray() if sp.issparse(M) else M for M in (X, Z))
-        shift = X.mean(axis=0, dtype=float) if centre and len(X) else None
-        matrices = [
-            np.asarray(M, float) if shift is None else M - shift for M in (X, Z) if M is not None
-        ]
-        with np.errstate(over="ignore"):
-            norms = [row_norms(M, squared=True) for M in matrices]
-        self = cls(device, norms[0], norms[-1])
-        self.centre = shift
+        given = [X] if Z is None else [X, Z]
+        if any(sp.issparse(M) and not _dense_enough(M) for M in given):
+            return cls._of_sparse(device, given)
+        given = [M.toarray() if sp.issparse(M) else M for M in given]
+        shift = _offset(given[0]) if centre and len(given[0]) else None
+        matrices = [np.asarray(M, float) if shift is None else M - shift for M in given]
+        self = cls._with_norms(device, matrices)
         buffers = [self._put(M) for M in matrices]
         self._hold("rows", buffers[0])
         self._hold("columns", buffers[-1])
+        self.centre, self.features = shift, buffers[0]
         self.record["n_features"] = X.shape[1]
         self.record["noise"] = np.finfo(float).eps * (2 + np.sqrt(X.shape[1]))
+        return self
+
+    @classmethod
+    def _with_norms(cls, device: Device, matrices: list[Any]) -> Self:
+        with np.errstate(over="ignore"):
+            norms = [row_norms(M, squared=True) for M in matrices]
+        self = cls(device, norms[0], norms[-1])
+        self._matrices = matrices
+        return self
+
+    @classmethod
+    def _of_sparse(cls, device: Device, given: list[Any]) -> Self:
+        matrices = [sp.csr_array(M, dtype=float, copy=True) for M in given]
+        for M in matrices:
+            M.sum_duplicates()  # which also sorts each row
+            if max(M.nnz, M.shape[1]) >= 2**31 - 1:
+                raise ValueError("Sparse rows are limited to 2³¹ columns and stored values.")
+        self = cls._with_norms(device, matrices)
+        for side, M in ("row", matrices[0]), ("column", matrices[-1]):  # each with a spare place
+            self._hold(f"{side}s", self._put(np.append(M.data, 0)))
+            self._hold(f"{side}_features", device.put(np.append(M.indices, 0).astype(np.int32)))
+            self._hold(f"{side}_starts", device.put(M.indptr.astype(np.int32)))
+        self.record["is_sparse"], self.record["noise"] = True, 16 * np.finfo(float).eps
         return self
 
     @classmethod
@@ -78,6 +113,7 @@ class Operands:
         diagonal = values.diagonal() if n_rows == n_columns else np.zeros(max(values.shape))
         self = cls(device, diagonal[:n_rows], diagonal[:n_columns])
         self.largest_product = float(max(values.max(initial=0), -values.min(initial=0)))
+        self._matrices, self._is_table = [values], True
         return self._with_products(self._put(values))
 
     def _put(self, array: NDArray[Any]) -> Buffer:
@@ -89,7 +125,8 @@ class Operands:
 
     def _with_products(self, products: Buffer) -> Self:
         self._hold("products", products)
-        self.record["stride"], self.record["n_features"] = self.shape[1], 0
+        self.record["stride"] = self.shape[1]
+        self.record["n_features"] = self.record["is_sparse"] = 0
         return self
 
     @property
@@ -102,14 +139,43 @@ class Operands:
         return sum({id(buffer): buffer.nbytes for buffer in self._buffers.values()}.values())
 
     def tabulate(self, n_kernels: int, n_classes: int, memory: float) -> None:
-        """Store all inner products, if that is quicker and fits. No kernel value changes."""
+        """Store all inner products, if that is quicker and fits. No kernel value changes.
+
+        ``n_kernels`` counts the kernels to be trained with. Sparse rows gain even if it is zero.
+        """
         # Each kernel's solves use about one product for each pair of rows, if only because class
         # pairs and working sets compute their own. Two classes with few support vectors use fewer.
         d, (n_rows, n_columns) = self.n_features, self.shape
         n_passes = n_kernels * (2.0 if n_classes > 2 or n_rows <= 2048 else 1.0)
         pays = n_passes * d > d + (n_passes + 1) * FEATURES_PER_LOOKUP
-        if pays and 8 * n_rows * n_columns <= memory:
-            self._with_products(self.gram(KernelFunction("linear"), np.float64))
+        if (pays or self.record["is_sparse"]) and 8 * n_rows * n_columns <= memory:
+            with suppress(MemoryError):
+                self._with_products(self._products())
+
+    def _products(self) -> Buffer:
+        if not self.record["is_sparse"]:
+            return self.gram(KernelFunction("linear"), np.float64)
+        X, by_feature, out = self._matrices[0], self._matrices[-1].T.tocsr(), np.zeros(self.shape)
+
+        def fill(rows: slice) -> None:
+            (X[rows] @ by_feature).toarray(out=out[rows])
+
+        with ThreadPoolExecutor(n_threads(Limits.current().n_jobs)) as pool:
+            list(pool.map(fill, gen_batches(max(1, len(out)), TILE_ROWS)))
+        return self._put(out)
+
+    def on_host(self, function: KernelFunction, rows: Any, columns: Any) -> NDArray[np.float64]:
+        """Return some kernel values by scikit-learn's formulas, to check a card against."""
+        X, Z = self._matrices[0], self._matrices[-1]
+        if self._is_table or not len(rows):
+            return X[np.ix_(rows, columns)] if len(rows) else np.empty((0, len(columns)))
+        kind, gamma, coef0, degree = function
+        if kind == "poly":  # scikit-learn's refuses degree zero
+            return (gamma * pairwise_kernels(X[rows], Z[columns]) + coef0) ** degree
+        gamma = max(gamma, np.finfo(float).tiny)
+        return pairwise_kernels(
+            X[rows], Z[columns], kind, filter_params=True, gamma=gamma, coef0=coef0
+        )
 
     def check_range(self, function: KernelFunction, largest: float = LARGEST_VALUE) -> None:
         """Refuse a kernel whose values could overflow."""
@@ -126,32 +192,29 @@ class Operands:
                 "Scale the features, or lower gamma or degree."
             )
 
-    def kernel(self, function: KernelFunction) -> NDArray[Any]:
-        """Return the record of one kernel on these operands."""
-        record = self.record.copy()
-        record["kind"], record["gamma"] = jobs.KINDS.index(function.kind), function.gamma
-        record["coef0"], record["degree"] = function.coef0, function.degree
-        return record
+    def kernel(self, function: KernelFunction) -> tuple[Any, ...]:
+        """Return the fields of one kernel on these operands. Its function's come first."""
+        kind, gamma, coef0, degree = function
+        return jobs.KINDS.index(kind), degree, gamma, coef0, *self.record.item()[4:]
+
+    def kernel_words(self, function: KernelFunction) -> Buffer:
+        """Return one kernel on the device, as the only kernel of the only group."""
+        return self.device.put_records(np.array([[self.kernel(function)]], self.record.dtype))
 
     def gram(self, function: KernelFunction, dtype: Any) -> Buffer:
         """Return the kernel between every row and every column, on the device."""
-        device, (n_rows, n_columns) = self.device, self.shape
+        device, (n_rows, n_columns), pad = self.device, self.shape, self.device.narrow.pad
         out = device.empty(self.shape, dtype)
         width = min(pad(TILE_VALUES // max(self.n_features, 64)), pad(n_columns))
+        while width > pad(0) and -(-n_rows // TILE_ROWS) * n_columns < width * device.narrow.most:
+            width = pad(width // 2 - 1)  # so that every team gets a tile
         n_tiles = -(-n_rows // TILE_ROWS) * -(-n_columns // width)
         sizes = {"": width, "columns.panels": width * self.n_features, "rows": TILE_ROWS}
-        kernel = device.put_records(self.kernel(function))
+        lay_out = partial(carve, device, device.narrow, jobs.GramSpace, n_tiles, sizes)
+        spaces, teams = device.retrying(lay_out)
         device.run(
-            jobs.GramJob,
-            n_tiles,
-            carve(device, jobs.GramSpace, n_tiles, sizes),
-            kernel=device.address(kernel),
-            n_rows=n_rows,
-            n_columns=n_columns,
-            tile_rows=TILE_ROWS,
-            tile_columns=width,
-            single=np.dtype(dtype) == np.float32,
-            out32=device.address(out),
-            out64=device.address(out),
-        )
+            jobs.GramJob, n_tiles, teams, spaces=spaces, kernel=self.kernel_words(function),
+            n_rows=n_rows, n_columns=n_columns, tile_rows=TILE_ROWS, tile_columns=width,
+            single=np.dtype(dtype) == np.float32, out32=out, out64=out,
+        )  # fmt: skip
         return out

@@ -3,47 +3,68 @@
 The order depends only on the data, the folds and the candidates, so scores do too.
 """
 
-from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-ALL_ROWS = -1  # the fold that holds nothing out
+from gpusvm.kernels.jobs import Problem
+from gpusvm.kernels.structs import dtype_of
+
+from .folds import Folds
+
+# The all-rows problem is extra work, which pays only if the folds are close to it.
+LEAST_SHARE_FOR_ALL_ROWS = 0.75
+
+
+class Shape(NamedTuple):
+    """What the ladders of one batch have in common."""
+
+    n_rungs: int
+    n_kernels: int  # this and the next are 1, or the number of folds
+    n_class_weights: int
+    starts: Literal["warm", "plain", "given"]  # given ones come from another trainer
 
 
 class Plan(NamedTuple):
-    """Each field but the last two has an entry for each problem of a chain."""
-
-    fold: NDArray[np.int64]
-    rung: NDArray[np.int64]  # the index of its C
-    parent: NDArray[np.int64]  # the problem that it starts from, or −1
-    smaller_c: NDArray[np.int64]  # the same fold's problem on the rung below, or −1
-    is_anchor: NDArray[np.bool_]
+    problems: NDArray[Any]
     run_length: int  # how many problems in a row need the same team
-    place: NDArray[np.int64]  # (n_folds, n_rungs): where each fold's problems stand
+    n_nested_folds: int  # how many children of each anchor only hold rows out
 
 
-@lru_cache(maxsize=64)
-def make_plan(n_folds: int, n_rungs: int, from_all_rows: bool) -> Plan:
+def make_plan(shape: Shape, folds: Folds) -> Plan:
     """Plan a chain over folds and rising values of C.
 
-    With ``from_all_rows``, the problem on all rows climbs through C, and each fold starts from it.
-    Otherwise each fold climbs by itself, from the first fold's solution for the smallest C.
+    Where it pays, the problem on all rows climbs through C, as one more fold, and each fold starts
+    from it. Otherwise each fold climbs by itself, from the first one's solution for the smallest C.
     """
+    n_folds, n_rungs = folds.n_folds, shape.n_rungs
+    from_all_rows = (
+        (shape.starts, shape.n_kernels) == ("warm", 1)
+        and n_folds > 1
+        and folds.training_share >= LEAST_SHARE_FOR_ALL_ROWS
+    )
     index = np.arange(n_rungs * (n_folds + from_all_rows))
     if from_all_rows:
-        rung, fold = np.divmod(index, n_folds + 1)
-        fold, step, run_length = fold - 1, n_folds + 1, 1
-        is_anchor = fold == ALL_ROWS
+        step, run_length = n_folds + 1, 1
+        rung, fold = index // step, (index - 1) % step
+        is_anchor = fold == n_folds
         parent = (rung - is_anchor) * step
     else:
         fold, rung = np.divmod(index, n_rungs)
         is_anchor, step, run_length = index == 0, 1, n_rungs
         parent = np.where(rung > 0, index - 1, 0)
     parent[0] = -1
-    place, real = np.empty((n_folds, n_rungs), np.int64), fold != ALL_ROWS
-    place[fold[real], rung[real]] = index[real]
-    return Plan(
-        fold, rung, parent, np.where(rung > 0, index - step, -1), is_anchor, run_length, place
-    )
+
+    problems = np.zeros(len(index), dtype_of(Problem))
+    problems["kernel"] = np.minimum(fold, shape.n_kernels - 1)
+    problems["class_weights"] = np.minimum(fold, shape.n_class_weights - 1)
+    problems["rung"], problems["cell"] = rung, fold * n_rungs + rung
+    problems["weights"] = folds.weight_addresses[fold]
+    if shape.starts != "warm":
+        problems["parent"] = problems["smaller_c"] = -1
+        return Plan(problems, 1, 0)
+    problems["parent"], problems["is_anchor"] = parent, is_anchor
+    problems["smaller_c"] = np.where(rung > 0, index - step, -1)
+    nested = from_all_rows and shape.n_class_weights == 1 and folds.only_hold_out
+    return Plan(problems, run_length, n_folds * nested)

@@ -2,29 +2,35 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusvm.devices import Device
+from gpusvm.devices import BudgetError, Buffer, Device, Teams
 from gpusvm.kernels import jobs
-from gpusvm.kernels.structs import Struct, dtype_of, pointee
+from gpusvm.kernels.structs import Struct, StructClass, dtype_of, pointee
 
 ALIGN = 128
+CPU_SLICE = 2048  # columns of the gradient, which then stay in the L1 cache
+CACHE_SHARES = 0.5, 1.0  # of the memory still spare: for a working set's rows, then the whole's
 SPACE_SHARE = 0.5  # of the budget; the rest is for features, products and solutions
 
 
-def pad(n: Any) -> Any:
-    """Round up to a whole number of lanes, with a spare place."""
-    return (n // jobs.PAD + 1) * jobs.PAD
+class Work(NamedTuple):
+    """The solver's work spaces, and the teams to launch: more than those, if some can help."""
+
+    spaces: NDArray[Any]
+    teams: Teams
+    helps: bool
+    boards: Buffer  # kept alive for the launch
 
 
 @cache
-def _arrays(struct: type[Struct]) -> list[tuple[str, int, int]]:
+def _arrays(struct: StructClass) -> list[tuple[str, int, int]]:
     """List a structure's arrays as (dotted name, index of the 8-byte field, bytes per element)."""
 
-    def walk(parent: type[Struct], prefix: str, first: int) -> Iterator[tuple[str, int, int]]:
+    def walk(parent: StructClass, prefix: str, first: int) -> Iterator[tuple[str, int, int]]:
         for name, field in parent.__annotations__.items():
             target = pointee(field)
             if target and not issubclass(target, Struct):
@@ -36,7 +42,7 @@ def _arrays(struct: type[Struct]) -> list[tuple[str, int, int]]:
     return list(walk(struct, "", 0))
 
 
-def _offsets(struct: type[Struct], sizes: dict[str, int]) -> NDArray[np.int64]:
+def _offsets(struct: StructClass, sizes: dict[str, int]) -> NDArray[np.int64]:
     """Return where each array starts, then the total. A parent's size serves its parts."""
     ends = [0]
     for name, _, itemsize in _arrays(struct):
@@ -46,57 +52,69 @@ def _offsets(struct: type[Struct], sizes: dict[str, int]) -> NDArray[np.int64]:
     return np.array(ends)
 
 
-def _n_teams(device: Device, n_tasks: int, team_bytes: int) -> int:
+def _n_teams(device: Device, teams: Teams, n_tasks: int, team_bytes: int) -> int:
     affordable = int(SPACE_SHARE * device.budget) // team_bytes
     if affordable < 1:
-        raise MemoryError(
+        raise BudgetError(
             "This work needs a memory limit of at least "
             f"{team_bytes / SPACE_SHARE / 2**20:.1f} MiB "
             f"on {device.name}, and has {device.budget / 2**20:.1f} MiB."
         )
-    return min(device.n_teams, n_tasks, affordable)
+    return min(teams.most, n_tasks, affordable)
 
 
 def carve(
-    device: Device, struct: type[Struct], n_tasks: int, sizes: dict[str, int]
-) -> NDArray[Any]:
+    device: Device, teams: Teams, struct: StructClass, n_tasks: int, sizes: dict[str, int]
+) -> tuple[NDArray[Any], Teams]:
     """Return a work space for each team that the tasks can use and the budget allows."""
     offsets = _offsets(struct, sizes)
-    n_teams = _n_teams(device, n_tasks, int(offsets[-1]))
+    n_teams = _n_teams(device, teams, n_tasks, int(offsets[-1]))
     start = device.address(device.scratch("spaces", n_teams * int(offsets[-1]) + ALIGN))
     starts = start + -start % ALIGN + offsets[-1] * np.arange(n_teams)
     spaces = np.zeros(n_teams, dtype_of(struct))
     fields = spaces.view(np.int64).reshape(n_teams, -1)
     fields[:, [index for _, index, _ in _arrays(struct)]] = starts[:, None] + offsets[:-1]
-    return spaces
+    return spaces, Teams(teams.width, n_teams)
 
 
-def solve_spaces(device: Device, n_chains: int, n: int, n_features: int) -> NDArray[Any]:
-    """Return work spaces for chains of up to n variables. The budget sets only the cache's size."""
-    length = pad(n)
-    block = pad(min(n, jobs.MAX_BLOCK_ROWS))
+def solve_spaces(device: Device, teams: Teams, n_tasks: int, n: int, n_features: int) -> Work:
+    """Lay out the work for chains of up to n variables. The budget sets only the cache's size."""
+    rows = {"block": min(n, jobs.MAX_BLOCK_ROWS), "whole": n}
+    length = teams.pad(n)
     column = min(length, jobs.MAX_NEWTON_ROWS)
     n_updates = min(jobs.MAX_PIVOTS, 3 * length + 72)
-    sizes = {"": length + jobs.PAD, "block": block + jobs.PAD, "tableau": column}
-    for name, size in ("whole", length), ("block", block):
-        sizes[f"{name}.columns.panels"] = size * n_features
-        sizes[f"{name}.missing_rows"] = sizes[f"{name}.missing_slots"] = 2 * jobs.FETCH
-        sizes[f"{name}.cache"] = size * min(size, jobs.MIN_SLOTS)
+    sizes = {"": length + teams.width, "tableau": column}
+    for name, count in rows.items():
+        sizes[name] = teams.pad(count) + teams.width
+        sizes[f"{name}.columns.panels"] = teams.pad(count) * n_features
+        sizes[f"{name}.cache"] = teams.pad(count) * min(count, jobs.MIN_SLOTS)
+        for part in "wanted", "missing_rows", "missing_slots", "borrowed", "board":
+            sizes[f"{name}.{part}"] = jobs.ROUND
     sizes["anchor"] = 2 * length
     sizes["tableau.updates"] = n_updates * column
     sizes["tableau.inverse_pivots"] = n_updates
     sizes["tableau.base"] = min(length, jobs.MAX_SHARED_ROWS) ** 2
 
     least = int(_offsets(jobs.SolveSpace, sizes)[-1])
-    n_teams = _n_teams(device, n_chains, least)
-    spare = max(0, int(SPACE_SHARE * device.budget) // n_teams - least - 2 * ALIGN) // 4
-    for name, size, share in ("block", block, 0.5), ("whole", length, 1.0):
-        more = min(int(share * spare), size * size - sizes[f"{name}.cache"])
+    n_teams = _n_teams(device, teams, n_tasks, least)
+    spare = max(0, int(SPACE_SHARE * device.budget) // n_teams - least - len(rows) * ALIGN) // 4
+    for (name, count), share in zip(rows.items(), CACHE_SHARES, strict=True):
+        more = min(int(share * spare), teams.pad(count) * count - sizes[f"{name}.cache"])
         sizes[f"{name}.cache"] += more
         spare -= more
 
-    spaces = carve(device, jobs.SolveSpace, n_teams, sizes)
-    for name in "whole", "block":
+    spaces, _ = carve(device, teams, jobs.SolveSpace, n_teams, sizes)
+    width = teams.pad(n // teams.most) if device.is_card else CPU_SLICE
+    n_slices = -(-length // width)
+    helps = n > device.wide_from and n_slices > 1
+    boards = device.put(np.zeros((n_teams, ALIGN // 4), np.int32))
+    spaces["whole"]["board"] = device.address(boards) + ALIGN * np.arange(n_teams)
+    spaces["whole"]["takes_help"] = helps
+    for name, count in rows.items():
         spaces[name]["capacity"] = sizes[f"{name}.cache"]
+        spaces[name]["slice_width"] = teams.pad(count) if device.is_card else CPU_SLICE
+    if helps:
+        spaces["whole"]["slice_width"] = width
     spaces["tableau"]["capacity"] = n_updates
-    return spaces
+    n_launched = min(teams.most, n_teams * n_slices) if helps else n_teams
+    return Work(spaces, Teams(teams.width, n_launched), helps, boards)

@@ -2,14 +2,37 @@
 
 from copy import deepcopy
 
-from .base import Optimizer
+from .base import Evolving, Optimizer
+from .bayes import Bayes
+from .boa import BOA
 from .de import DE
 from .ga import GA
+from .gwo import GreyWolf
 from .pso import PSO
+from .ssa import SalpSwarm
 
-__all__ = ["BY_NAME", "DE", "GA", "PSO", "Optimizer", "make_optimizer"]
+__all__ = [
+    "BOA",
+    "BY_NAME",
+    "DE",
+    "GA",
+    "PSO",
+    "Bayes",
+    "GreyWolf",
+    "Optimizer",
+    "SalpSwarm",
+    "make_optimizer",
+]
 
-BY_NAME = {"pso": PSO, "de": DE, "ga": GA}
+BY_NAME: dict[str, type[Evolving]] = {
+    "pso": PSO,
+    "de": DE,
+    "ga": GA,
+    "gwo": GreyWolf,
+    "ssa": SalpSwarm,
+    "bayes": Bayes,
+    "boa": BOA,
+}
 
 
 def make_optimizer(optimizer: str | Optimizer) -> Optimizer:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from numbers import Integral, Real
-from typing import ClassVar, Protocol, TypeAlias, runtime_checkable
+from typing import Any, ClassVar, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -33,43 +33,70 @@ def check_range(name: str, value: float, low: float, high: float) -> None:
 
 
 class Evolving(ABC):
-    """A population of a fixed size, which starts uniformly at random."""
+    """A population of a fixed size, which starts uniformly at random.
 
-    published: ClassVar[int]  # the wheat study's population, and the largest default
+    Its arrays live where the generator's numbers do: ``rng.xp``, if there is one, is CuPy.
+    """
+
+    largest: ClassVar[int] = 50  # default population: the wheat study's, where it gives one
     population: int | None
     _rng: np.random.Generator
+    _xp: Any
+    _generation: int  # how many have been scored
+    _n_generations: int
     _asked: Points
     _kept: Points
     _kept_scores: Scores
 
-    def start(self, n_dims: int, max_evals: int, rng: np.random.Generator) -> None:
+    def size(self, max_evals: int) -> int:
+        """Return the population, which by default leaves ten generations or more."""
         size = self.population
         if size is None:
-            size = min(max(max_evals // GENERATIONS, SMALLEST), self.published)
+            size = min(max(max_evals // GENERATIONS, SMALLEST), self.largest)
         if not isinstance(size, Integral) or size < SMALLEST:
             raise ValueError(
                 f"population must be a whole number, {SMALLEST} or more; got {size!r}."
             )
-        self._rng = rng
+        return int(size)
+
+    def start(self, n_dims: int, max_evals: int, rng: np.random.Generator) -> None:
+        self._rng, self._xp, size = rng, getattr(rng, "xp", np), self.size(max_evals)
+        self._generation, self._n_generations = 0, -(-max_evals // size)
         self._asked = rng.random((size, n_dims))
-        self._kept, self._kept_scores = self._asked, np.full(size, -np.inf)
+        self._kept, self._kept_scores = self._asked, self._xp.full(size, -np.inf)
 
     def ask(self) -> Points:
         return self._asked.copy()
 
     def tell(self, scores: ArrayLike) -> None:
-        told = np.asarray(scores, dtype=float)
-        if told.shape != self._kept_scores.shape:
+        xp = self._xp
+        told = xp.asarray(scores, dtype=float)
+        if told.shape != self._asked.shape[:1]:
             raise ValueError(
                 f"Expected {len(self._asked)} scores, one for each point; got {told.shape}."
             )
-        self._asked = np.clip(self._advance(np.where(np.isnan(told), -np.inf, told)), 0.0, 1.0)
+        self._generation += 1
+        self._asked = xp.clip(self._advance(xp.where(xp.isnan(told), -np.inf, told)), 0.0, 1.0)
 
     def _keep(self, chosen: NDArray[np.bool_], scores: Scores) -> Points:
         """Replace the chosen members' kept points by those just scored; return the best kept."""
-        self._kept = np.where(chosen[:, None], self._asked, self._kept)
-        self._kept_scores = np.where(chosen, scores, self._kept_scores)
+        self._kept = self._xp.where(chosen[:, None], self._asked, self._kept)
+        self._kept_scores = self._xp.where(chosen, scores, self._kept_scores)
         return self._kept[self._kept_scores.argmax()]
+
+    def _keep_best(self, count: int, scores: Scores) -> Points:
+        """Keep the best points so far, and return them, best first. Earlier ones win ties."""
+        n_earlier = len(self._kept) if self._generation > 1 else 0
+        scores = np.concatenate([self._kept_scores[:n_earlier], scores])
+        best = np.argsort(-scores, kind="stable")[:count]
+        self._kept = np.concatenate([self._kept[:n_earlier], self._asked])[best]
+        self._kept_scores = scores[best]
+        return self._kept
+
+    @property
+    def _progress(self) -> float:
+        """The share of the run that is over."""
+        return min(1.0, self._generation / self._n_generations)
 
     @abstractmethod
     def _advance(self, scores: Scores) -> Points:

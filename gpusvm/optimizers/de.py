@@ -19,7 +19,7 @@ class DE(Evolving):
     mutation: float = 0.8
     crossover: float = 0.9
 
-    published = 100
+    largest = 100
 
     def start(self, n_dims: int, max_evals: int, rng: np.random.Generator) -> None:
         check_range("mutation", self.mutation, 0, 2)
@@ -30,7 +30,7 @@ class DE(Evolving):
         best = self._keep(scores >= self._kept_scores, scores)
         x, rng = self._kept, self._rng
         size, n_dims = x.shape
-        members = np.arange(size)
+        members = self._xp.arange(size)
         to_a, to_b = rng.integers(1, size, size), rng.integers(1, size - 1, size)
         to_b += to_b >= to_a
         mutant = x + self.mutation * (
@@ -38,4 +38,4 @@ class DE(Evolving):
         )
         crossed = rng.random(x.shape) < self.crossover
         crossed[members, rng.integers(n_dims, size=size)] = True
-        return np.where(crossed, mutant, x)
+        return self._xp.where(crossed, mutant, x)

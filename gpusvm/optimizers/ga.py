@@ -21,7 +21,7 @@ class GA(Evolving):
     crossover: float = 0.8
     mutation: float = 0.1
 
-    published = 100
+    largest = 100
 
     def start(self, n_dims: int, max_evals: int, rng: np.random.Generator) -> None:
         super().start(n_dims, max_evals, rng)

@@ -19,8 +19,6 @@ class PSO(Evolving):
     cognitive: float = 1.1931
     social: float = 1.1931
 
-    published = 50
-
     def start(self, n_dims: int, max_evals: int, rng: np.random.Generator) -> None:
         check_range("inertia", self.inertia, 0, 2)
         check_range("cognitive", self.cognitive, 0, 10)
@@ -37,5 +35,5 @@ class PSO(Evolving):
             + self.social * shared * (best - x)
         )
         moved = x + velocity
-        self._velocity = np.where((moved < 0) | (moved > 1), 0.0, velocity)
+        self._velocity = self._xp.where((moved < 0) | (moved > 1), 0.0, velocity)
         return moved

@@ -1,5 +1,6 @@
 """Scores populations of candidates by the best available path, and shows progress."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -8,31 +9,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusvm.devices import open_device
+from gpusvm.devices import Limits
+from gpusvm.svm.settings import check_parameters
 
 from .batched import BatchedScorer
+from .features import Workbench
 from .one_by_one import score_one_by_one
 from .results import Results
-from .route import Route
+from .route import Resolved, Route
 from .task import Candidate, Task, identity
 
 
 class Evaluator:
-    def __init__(
-        self, task: Task, device: str, metric: Any, n_jobs: int | None, pre_dispatch: int | str
-    ) -> None:
-        self.task, self.results, self.metric = task, Results(task), metric
-        self._route, self._joblib = Route(task), (n_jobs, pre_dispatch)
-        self._device = open_device(self._route.defaults["device"] if device == "auto" else device)
-        self._batched: BatchedScorer | None = None
-        self._checked_names: set[tuple[str, ...]] = set()
+    """``metric`` names the score to follow, if there are several."""
+
+    def __init__(self, task: Task, bench: Workbench, metric: Any, pre_dispatch: Any) -> None:
+        self.task, self.results, self.route = task, Results(task, metric), Route(task)
+        self.batched = BatchedScorer(task, self.route, self.results, bench)
+        self.n_batched = 0
+        self.reasons: dict[str, None] = {}  # why candidates were fitted one by one
+        self._joblib = Limits.current().n_jobs, pre_dispatch
+        self._checked: set[Any] = set()
         self._first_rows: dict[Any, int] = {}
         self._bar: Any = None
         self._best = -np.inf
-
-    @property
-    def device_name(self) -> str:
-        return self._device.name if self._batched else "cpu"
 
     @contextmanager
     def progress(self, total: int, shown: bool) -> Iterator[None]:
@@ -40,54 +40,57 @@ class Evaluator:
         if not shown:
             yield
             return
-        from rich.console import Console
-        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+        from tqdm import tqdm  # its plain form also redraws itself in a notebook
 
-        columns = (
-            "Searching",
-            BarColumn(),
-            MofNCompleteColumn(),
-            TimeRemainingColumn(elapsed_when_finished=True),
-        )
-        with Progress(
-            *columns, "{task.description}", console=Console(stderr=True), redirect_stdout=False
-        ) as self._bar:
-            task = self._bar.add_task("", total=total)
+        layout = "Searching |{bar:24}| {n:.0f}/{total:.0f} [{elapsed}, {remaining} left] {desc}"
+        with tqdm(total=total, file=sys.stderr, bar_format=layout, smoothing=0) as self._bar:
             yield
-            done = len(self.results.candidates)
-            self._bar.update(task, completed=done, total=done)
+            self._bar.n = self._bar.total = len(self.results.candidates)
+
+    def advance(self, finished: Sequence[int], amount: float) -> None:
+        if self._bar is not None:
+            self._best = np.fmax.reduce(self.results.means(finished), initial=self._best)
+            best = f"best {self._best:.4f}" if self._best > -np.inf else ""
+            self._bar.set_description_str(best, refresh=False)
+            self._bar.update(min(amount, self._bar.total - self._bar.n))
+
+    def resolve(self, candidate: Candidate) -> Resolved | str:
+        """Refuse an unknown parameter, and say how the candidate can be scored."""
+        key = (*candidate, *(id(v) for v in candidate.values() if hasattr(v, "get_params")))
+        if key not in self._checked:
+            self.task.build(candidate)
+            self._checked.add(key)
+        return self.route.resolve(candidate)
 
     def __call__(self, candidates: Sequence[Candidate]) -> NDArray[np.float64]:
         """Return each candidate's mean test score. One that has been scored is not solved again."""
         rows = self.results.add(candidates)
         batched, separate, repeats, sources = [], [], [], []
         for row, candidate in zip(rows, candidates, strict=True):
-            if tuple(candidate) not in self._checked_names:
-                self.task.build(candidate)  # refuses an unknown parameter
-                self._checked_names.add(tuple(candidate))
-            if not self._route.accepts(candidate):
-                separate.append(row)
-                continue
-            first = self._first_rows.setdefault(
-                (*candidate, *map(identity, candidate.values())), row
-            )
-            if first == row:
-                batched.append(row)
-            else:
+            resolved = self.resolve(candidate)
+            key = (*candidate, *map(identity, candidate.values()))
+            if self._first_rows.setdefault(key, row) != row:
                 repeats.append(row)
-                sources.append(first)
-        if batched and not self._batched:
-            self._batched = BatchedScorer(self.task, self._route, self.results, self._device)
+                sources.append(self._first_rows[key])
+            elif isinstance(resolved, str):
+                self.reasons[resolved] = None
+                separate.append(row)
+            elif self._is_valid(row, resolved):
+                batched.append((row, resolved))
+        self.n_batched += len(batched)
         for finished, amount in chain(
-            self._batched.score(batched) if self._batched else (),
+            self.batched.score(batched),
             score_one_by_one(self.task, self.results, separate, *self._joblib),
-            [([], len(repeats))],
+            [([], len(rows) - len(batched) - len(separate))],
         ):
-            if self._bar is not None:
-                self._best = np.fmax.reduce(
-                    self.results.means(finished, self.metric), initial=self._best
-                )
-                best = f"best {self._best:.4f}" if self._best > -np.inf else ""
-                self._bar.update(self._bar.task_ids[0], advance=amount, description=best)
+            self.advance(finished, amount)
         self.results.copy_scores(repeats, sources)
-        return self.results.means(rows, self.metric)
+        return self.results.means(rows)
+
+    def _is_valid(self, row: int, resolved: Resolved) -> bool:
+        try:
+            check_parameters(resolved.parameters, resolved.kind.__name__)
+        except ValueError as error:
+            self.results.fail([row], range(len(self.task.splits)), error)
+            return False
+        return True

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 
-from .base import BaseSearch, check_count
+from gpusvm.svm.settings import store
+
+from .base import BaseSearch
 from .evaluator import Evaluator
+from .preparation import check_count
 from .task import Candidate
 
 
@@ -20,7 +23,8 @@ def _score_all(evaluate: Evaluator, source: Iterable[Candidate], verbose: int) -
 class GridSearchCV(BaseSearch):
     """Score every combination of some parameter values, as ``sklearn``'s class of this name does.
 
-    An ``SVC``, ours or scikit-learn's, alone or at the end of a ``Pipeline``, is solved as a batch.
+    An ``SVC`` or ``SVR``, whether ours, scikit-learn's or cuML's, alone or at the end of a
+    ``Pipeline``, is solved as a batch. Any other estimator is fitted through joblib.
 
     Parameters
     ----------
@@ -28,7 +32,8 @@ class GridSearchCV(BaseSearch):
         Threads for the batch. None means all the cores that the process may use.
     device : {"auto", "cpu", "cuda", "cuda:N"}
         Where the batch is solved. "auto" follows the estimator's own ``device``.
-    trainer : {"auto", "native"}
+    trainer : {"auto", "native", "cuml"}
+        "cuml" has cuML train every fit. "auto" leaves it at most the refit.
     memory_limit, device_memory_limit : int or None
         The engine's budget in bytes, on the host and on a card: by default half of what is free.
         Scores do not depend on it.
@@ -37,6 +42,10 @@ class GridSearchCV(BaseSearch):
     ----------
     device_, trainer_ : str
         What solved the batch.
+    path_ : {"batched", "joblib", "mixed"}
+        How the candidates were fitted.
+    path_reason_ : str
+        Why some went through joblib; empty if none did.
     """
 
     param_grid: Any
@@ -59,7 +68,13 @@ class GridSearchCV(BaseSearch):
         memory_limit: int | None = None,
         device_memory_limit: int | None = None,
     ) -> None:
-        self._store(locals())
+        store(self, locals())
+
+    def _spaces(self) -> Any:
+        return self.param_grid
+
+    def _size(self) -> tuple[int, int]:
+        return len(ParameterGrid(self.param_grid)), 1
 
     def _search(self, evaluate: Evaluator) -> None:
         _score_all(evaluate, ParameterGrid(self.param_grid), self.verbose)
@@ -95,10 +110,16 @@ class RandomizedSearchCV(BaseSearch):
         memory_limit: int | None = None,
         device_memory_limit: int | None = None,
     ) -> None:
-        self._store(locals())
+        store(self, locals())
+
+    def _spaces(self) -> Any:
+        return self.param_distributions
+
+    def _size(self) -> tuple[int, int]:
+        check_count("n_iter", self.n_iter)
+        return self.n_iter, 1
 
     def _search(self, evaluate: Evaluator) -> None:
-        check_count("n_iter", self.n_iter)
         sampler = ParameterSampler(
             self.param_distributions, self.n_iter, random_state=self.random_state
         )

@@ -11,15 +11,13 @@ from .task import Candidate, Task
 
 
 def _fit_and_score(task: Task, candidate: Candidate, fold: int) -> Any:
-    estimator, (train, _) = task.build(candidate), task.splits[fold]
-    X, y = task.subset(train, train, estimator)
-    started = perf_counter()
+    estimator, started = task.build(candidate), perf_counter()
     try:
-        estimator.fit(*((X,) if y is None else (X, y)), **task.fit_params_for(train))
+        task.fit(estimator, task.splits[fold][0])
     except Exception as error:
         if task.error_score == "raise":
             raise
-        return error
+        return error, perf_counter() - started
     fitted = perf_counter()
     scores = task.score(estimator, fold)
     return scores | {("fit", "time"): fitted - started, ("score", "time"): perf_counter() - fitted}
@@ -36,8 +34,9 @@ def score_one_by_one(
         delayed(_fit_and_score)(task, results.candidates[row], fold) for row, fold in fits
     )
     for outcome, (row, fold) in zip(outcomes, fits, strict=True):
-        if isinstance(outcome, Exception):
-            results.fail([row], [fold], outcome)
+        if isinstance(outcome, tuple):
+            results.fail([row], [fold], outcome[0])
+            results.table("fit", "time")[row, fold] = outcome[1]
         else:
             results.set_scores(row, fold, outcome)
         yield [row] * (fold == len(task.splits) - 1), 1 / len(task.splits)

@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 
 from gpusvm.optimizers import Optimizer, make_optimizer
+from gpusvm.optimizers.base import Evolving
+from gpusvm.svm.settings import store
 
-from .base import BaseSearch, check_count
+from .base import BaseSearch
 from .evaluator import Evaluator
-from .space import Space
+from .preparation import check_count
+from .resident import Resident
+from .space import DECIMALS, Space
 
 
 class SearchCV(BaseSearch):
@@ -23,7 +27,7 @@ class SearchCV(BaseSearch):
     ----------
     param_distributions : dict or list of dicts
         For each parameter, a list of values or a ``scipy.stats`` distribution with a ``ppf``.
-    optimizer : {"pso", "de", "ga"} or an optimiser
+    optimizer : {"pso", "de", "ga", "gwo", "ssa", "bayes", "boa"} or an optimiser
         See ``gpusvm.optimizers``. With several metrics, it follows the one that ``refit`` names,
         or else the first.
     max_evals : int
@@ -64,9 +68,12 @@ class SearchCV(BaseSearch):
         memory_limit: int | None = None,
         device_memory_limit: int | None = None,
     ) -> None:
-        self._store(locals())
+        store(self, locals())
 
-    def _search(self, evaluate: Evaluator) -> None:
+    def _spaces(self) -> Any:
+        return self.param_distributions
+
+    def _size(self) -> tuple[int, int]:
         check_count("max_evals", self.max_evals)
         if self.patience is not None:
             check_count("patience", self.patience)
@@ -76,20 +83,32 @@ class SearchCV(BaseSearch):
             raise ValueError(
                 f"max_time must be a positive number of seconds; got {self.max_time!r}."
             )
+        optimizer = make_optimizer(self.optimizer)
+        size = optimizer.size(self.max_evals) if isinstance(optimizer, Evolving) else 1
+        return self.max_evals, -(-self.max_evals // size)
+
+    def _search(self, evaluate: Evaluator) -> None:
         seed = self.random_state
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31)
         space, optimizer = Space(self.param_distributions), make_optimizer(self.optimizer)
-        optimizer.start(space.n_dims, self.max_evals, np.random.default_rng(seed))
+        rng = np.random.default_rng(seed)
+        resident = Resident.start(evaluate, space, optimizer, self.max_evals, rng)
+        if not resident:
+            optimizer.start(space.n_dims, self.max_evals, rng)
 
         deadline = perf_counter() + (self.max_time or np.inf)
         left, best, stagnant = self.max_evals, -np.inf, 0
         with evaluate.progress(self.max_evals, bool(self.verbose)):
             while True:
-                scores = evaluate(space.decode(optimizer.ask()[:left]))
+                if resident:
+                    scores = resident.step(left).round(DECIMALS)
+                else:
+                    scores = evaluate(space.decode(optimizer.ask()[:left])).round(DECIMALS)
                 left -= len(scores)
                 stagnant = 0 if (scores > best).any() else stagnant + 1
                 best = np.fmax.reduce(scores, initial=best)
                 if left == 0 or stagnant == self.patience or perf_counter() > deadline:
                     return
-                optimizer.tell(scores)
+                if not resident:
+                    optimizer.tell(scores)

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
-from gpusvm.svm.svc import ADVICE
+from gpusvm.svm.base import ADVICE
 
-from .task import SINGLE, Candidate, Task
+from .scoring import SINGLE
+from .task import Candidate, Task
 
 TIMES = ("fit", "time"), ("score", "time")
 
@@ -20,7 +21,8 @@ TIMES = ("fit", "time"), ("score", "time")
 class Results:
     """A row for each evaluated candidate and a column for each fold. Rows are added in bulk."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, metric: Any) -> None:
+        self._metric = metric  # the one to follow, if there are several
         self.candidates: list[Candidate] = []
         self.n_unconverged = 0
         self._task, self._capacity = task, 0
@@ -30,7 +32,8 @@ class Results:
 
     @property
     def metrics(self) -> list[str]:
-        return [metric for part, metric in self._tables if part == "test"]
+        found = [metric for part, metric in self._tables if part == "test"]
+        return [name for name in self._task.scoring.named if name in found] or found
 
     def add(self, candidates: Sequence[Candidate]) -> range:
         """Make rows for new candidates. Until a score is set, it is ``error_score``."""
@@ -56,7 +59,9 @@ class Results:
         for key, value in scores.items():
             if isinstance(value, Exception):
                 self._score_errors[f"{type(value).__name__}: {value}"] += 1
-                if not callable(self._task.scoring):  # whose metrics have no names until it works
+                if not callable(
+                    self._task.scoring.spec
+                ):  # whose metrics have no names until it works
                     self.table(*key)
             elif np.ndim(value) == 0 and np.asarray(value).dtype.kind in "biuf":
                 self.table(*key)[rows, fold] = value
@@ -67,47 +72,60 @@ class Results:
         """Record that some fits failed, or raise their error if the user asked for that."""
         if self._task.error_score == "raise":
             raise error
-        message = str(error).strip().splitlines() or [type(error).__name__]
+        message = f"{type(error).__name__}: {error}".strip().splitlines()
         self._fit_errors.update({(row, fold): message[0] for row in rows for fold in folds})
         for (part, _), table in self._tables.items():
             if part in ("test", "train"):
                 table[np.ix_(rows, folds)] = self._task.error_score
 
     def copy_scores(self, rows: Sequence[int], sources: Sequence[int]) -> None:
+        """Let repeated candidates have the scores and failures of their first rows."""
         for key, table in self._tables.items():
             if key not in TIMES:
                 table[list(rows)] = table[list(sources)]
+        for row, source in zip(rows, sources, strict=True) if self._fit_errors else ():
+            for fold in range(len(self._task.splits)):
+                if (source, fold) in self._fit_errors:
+                    self._fit_errors[row, fold] = self._fit_errors[source, fold]
 
-    def means(self, rows: Any, metric: Any) -> NDArray[np.float64]:
-        """Return the rows' mean test score in ``metric`` if there is one, or else in the first."""
-        name = metric if metric in self.metrics else next(iter(self.metrics), None)
-        return (
-            np.full(len(rows), np.nan)
-            if name is None
-            else self.table("test", name)[rows].mean(axis=1)
-        )
+    def means(self, rows: Any, folds: Any = slice(None)) -> NDArray[np.float64]:
+        """Return the rows' mean test score in the metric that is followed, or else in the first."""
+        name = self._metric if self._metric in self.metrics else next(iter(self.metrics), None)
+        if name is None:
+            return np.full(len(rows), np.nan)
+        return self.table("test", name)[rows][:, folds].mean(axis=1)
 
     def _causes(self) -> str:
-        return " ".join(cause for cause, _ in Counter(self._fit_errors.values()).most_common(3))
+        """Scripts filter on scikit-learn's phrases, so the messages about failures keep them."""
+        return " ".join(
+            f"{count} fits failed with the following error: {cause}"
+            for cause, count in Counter(self._fit_errors.values()).most_common(3)
+        )
 
     def check_some_worked(self) -> None:
         if self._fit_errors and not self.metrics and not self._score_errors:
-            raise ValueError(f"All the {len(self._fit_errors)} fits failed. {self._causes()}")
+            raise ValueError(
+                f"All the {len(self._fit_errors)} fits failed. Unless the data is at fault, "
+                f"your model is misconfigured. {self._causes()}"
+            )
 
     def warn(self) -> None:
         """Give one warning for each kind of trouble in the whole search."""
         fallback, total = self._task.error_score, len(self.candidates) * len(self._task.splits)
         if self._fit_errors:
             count = len(self._fit_errors)
-            message = f"{count} fits failed out of a total of {total}, and score {fallback}."
-            warnings.warn(f"{message} {self._causes()}", FitFailedWarning, stacklevel=3)
+            message = (
+                f"{count} fits failed out of a total of {total}. The score on these train-test "
+                f"partitions for these parameters will be set to {fallback}."
+            )
+            warnings.warn(f"{message} {self._causes()}", FitFailedWarning, stacklevel=4)
         for cause, count in self._score_errors.most_common(3):
             warnings.warn(
-                f"Scoring failed {count} times, which gives {fallback}. {cause}", stacklevel=3
+                f"Scoring failed {count} times, which gives {fallback}. {cause}", stacklevel=4
             )
         if self.n_unconverged:
             message = f"Solver terminated early in {self.n_unconverged} of {total} fits. {ADVICE}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
     def cv_results(self) -> dict[str, Any]:
         n = len(self.candidates)
@@ -125,7 +143,7 @@ class Results:
                     count = int(np.count_nonzero(~np.isfinite(means)))
                     arbitrary = " The best candidate is therefore arbitrary." * (count == n)
                     message = f"One or more of the {part} scores are non-finite: {count} of {n}."
-                    warnings.warn(message + arbitrary, stacklevel=3)
+                    warnings.warn(message + arbitrary, stacklevel=4)
                 if part == "test":
                     ranks = rankdata(-np.where(np.isnan(means), -np.inf, means), method="min")
                     results[f"rank_{name}"] = ranks.astype(np.int32)

@@ -1,66 +1,115 @@
 """Decides which candidates the batched engine can score, and tells their parameters apart."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sklearn.svm
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
-from gpusvm.svm.settings import check_parameters
+from gpusvm.engine.trainers import is_cuml_estimator
+from gpusvm.svm.base import BaseSVM
 from gpusvm.svm.svc import SVC
+from gpusvm.svm.svr import SVR
 
-from .task import Candidate, Task
+from .scoring import routing_is_on
+from .task import Candidate, Task, identity
 
-_SVC_DEFAULTS = SVC().get_params()
+
+def native_class(estimator: Any) -> type[BaseSVM] | None:
+    """Return our class for our SVM, scikit-learn's or cuML's. A subclass may fit differently."""
+    for ours in SVC, SVR:
+        name = ours.__name__
+        if type(estimator) in (ours, getattr(sklearn.svm, name)) or is_cuml_estimator(
+            estimator, name
+        ):
+            return ours
+    return None
+
+
+def last_step(estimator: Any) -> Any:
+    return estimator.steps[-1][1] if type(estimator) is Pipeline and estimator.steps else estimator
+
+
+def native_parameters(svm: Any, kind: type[BaseSVM]) -> Candidate:
+    ours = kind().get_params()
+    return ours | {name: value for name, value in svm.get_params().items() if name in ours}
+
+
+def as_native(estimator: Any) -> Any:
+    """Put our SVM in the place of another library's, in an unfitted estimator of our own making."""
+    svm = last_step(estimator)
+    if not (kind := native_class(svm)) or routing_is_on():  # its requests would not carry over
+        return estimator
+    ours = kind(**native_parameters(svm, kind))
+    return ours if svm is estimator else estimator.set_params(**{estimator.steps[-1][0]: ours})
+
+
+class Resolved(NamedTuple):
+    """A candidate that the engine can score."""
+
+    kind: Any  # SVC or SVR
+    setting: Candidate  # for the pipeline's earlier steps
+    parameters: Candidate  # all of the SVM's
 
 
 class Route:
-    """Finds the SVM in a search's estimator. A subclass may fit differently, and is left alone."""
+    """Finds the SVM in a search's estimator, and what ``fit``'s keywords mean for it."""
 
     def __init__(self, task: Task) -> None:
-        estimator, self.step, self.has_transformers = task.estimator, "", False
-        if type(estimator) is Pipeline:
-            self.has_transformers = len(estimator.steps) > 1
-            self.step, estimator = estimator.steps[-1]
-        self._prefix = f"{self.step}__" if self.step else ""
-        self.weight_name = f"{self._prefix}sample_weight"
-        self.batched = (
-            type(estimator) in (SVC, sklearn.svm.SVC)
-            and task.y is not None
-            and set(task.fit_params) <= {self.weight_name}
-            and all(len(test) for _, test in task.splits)
-            # A transformer may give one row different values as a training row and as a test row.
-            and not (self.has_transformers and any(np.isin(*split).any() for split in task.splits))
-        )
-        self.defaults: dict[str, Any] = _SVC_DEFAULTS | (
-            estimator.get_params() if self.batched else {}
-        )
-        try:
-            check_parameters(self.defaults)
-            self.invalid = False
-        except ValueError:  # the candidates may yet replace the value
-            self.invalid = True
+        self._task, self._svm = task, last_step(task.estimator)
+        self.step = task.estimator.steps[-1][0] if self._svm is not task.estimator else ""
+        self.has_transformers = bool(self.step) and len(task.estimator.steps) > 1
+        self.prefix = f"{self.step}__" if self.step else ""
+        self._defaults: dict[int, Candidate] = {}
+        self.weights, self.transformer_params = None, dict(task.routed.fit)
+        self._obstacle = self._find_obstacle()
 
-    def split(self, candidate: Candidate) -> tuple[Candidate, Candidate]:
-        """Return a candidate's parameters for the pipeline, and those for the SVM."""
-        if not self.step:
-            return {}, candidate
-        setting, own = {}, {}
-        for name, value in candidate.items():
-            if name.startswith(self._prefix):
-                own[name.removeprefix(self._prefix)] = value
-            else:
-                setting[name] = value
-        return setting, own
+    def _find_obstacle(self) -> str:
+        task, params = self._task, self.transformer_params
+        if task.y is None:
+            return "there is no target"
+        if not all(len(test) for _, test in task.splits):
+            return "a split has no test rows"
+        # A transformer may give one row different values as a training row and as a test row.
+        if self.has_transformers and any(np.isin(*split).any() for split in task.splits):
+            return "a pipeline's training and test rows overlap"
+        if self.step and routing_is_on():
+            own = dict(process_routing(task.estimator, "fit", **params)[self.step].fit)
+            earlier = get_routing_for_object(task.estimator[:-1]) if self.has_transformers else None
+            wanted = earlier.consumes("fit_transform", params) if earlier else ()
+            self.transformer_params = {name: params[name] for name in wanted}
+        else:
+            own = {n: params.pop(n) for n in list(params) if n.startswith(self.prefix)}
+            own = {name.removeprefix(self.prefix): value for name, value in own.items()}
+            if params and not self.has_transformers:
+                return f"fit was given {', '.join(params)}"
+        self.weights = own.pop("sample_weight", None)
+        return f"fit was given {', '.join(own)}" if own else ""
 
-    def accepts(self, candidate: Candidate) -> bool:
-        """Whether the engine can score this candidate."""
-        if not self.batched or self.step in candidate or "steps" in candidate:
-            return False
-        kernel = candidate.get(f"{self._prefix}kernel", self.defaults["kernel"])
-        probability = candidate.get(f"{self._prefix}probability", self.defaults["probability"])
-        return not (
-            callable(kernel)
-            or (kernel == "precomputed" and self.has_transformers)
-            or (probability and probability != "deprecated")
-        )
+    def resolve(self, candidate: Candidate) -> Resolved | str:
+        """Return what the engine needs to score a candidate, or the reason why it cannot."""
+        svm = candidate.get(self.step, self._svm)
+        if not (kind := native_class(svm)):
+            return f"{type(svm).__name__} is not exactly SVC or SVR"
+        if self._obstacle or "steps" in candidate:
+            return self._obstacle or "the pipeline's steps are searched over"
+        setting, own = {}, candidate
+        if self.step:
+            own, n = {}, len(self.prefix)
+            for name, value in candidate.items():
+                if name.startswith(self.prefix):
+                    own[name[n:]] = value
+                elif name != self.step:
+                    setting[name] = value
+        if id(svm) not in self._defaults:
+            self._defaults[id(svm)] = native_parameters(svm, kind)
+        defaults = self._defaults[id(svm)]
+        parameters = defaults | own
+        if callable(parameters["kernel"]):
+            return "the kernel is a function"
+        if self.has_transformers and identity(parameters["kernel"]) == (str, "precomputed"):
+            return "a pipeline computes the kernel"
+        if len(parameters) > len(defaults):
+            parameters = {name: parameters[name] for name in defaults}
+        return Resolved(kind, setting, parameters)

@@ -9,6 +9,7 @@ from sklearn.model_selection import ParameterSampler
 
 from .task import Candidate
 
+DECIMALS = 12  # of a mean score, for an optimiser: the order of a sum must not break a tie
 EDGE = 1e-12  # keeps an unbounded distribution finite, and a discrete one inside its support
 
 
@@ -24,10 +25,10 @@ class Space:
 
     def __init__(self, distributions: Any) -> None:
         ParameterSampler(distributions, 1)  # for its messages about malformed spaces
-        self._parts: list[dict[str, Any]] = []
+        self.parts: list[dict[str, Any]] = []
         for part in [distributions] if isinstance(distributions, Mapping) else distributions:
-            self._parts.append({name: self._source(name, part[name]) for name in sorted(part)})
-        self.n_dims = sum(map(len, self._parts)) + (len(self._parts) > 1)
+            self.parts.append({name: self._source(name, part[name]) for name in sorted(part)})
+        self.n_dims = sum(map(len, self.parts)) + (len(self.parts) > 1)
         if self.n_dims == 0:
             raise ValueError("param_distributions names no parameter to search over.")
 
@@ -52,7 +53,7 @@ class Space:
         columns = iter(np.clip(points, EDGE, 1 - EDGE).T)
         decoded = [
             {name: _values(source, next(columns)) for name, source in part.items()}
-            for part in self._parts
+            for part in self.parts
         ]
         chosen = _values(decoded, next(columns)) if len(decoded) > 1 else decoded * len(points)
         return [

@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from sklearn.metrics.pairwise import check_pairwise_arrays
 
-from gpusvm.devices import open_device
+from gpusvm.devices import Device, Limits
+from gpusvm.devices.cuda import card_of, like_input, to_host
 from gpusvm.engine.operands import Operands
+from gpusvm.engine.placement import Load, run_on
 from gpusvm.kernels.jobs import KINDS
 
-from .settings import check_parameters, gamma_for, kernel_function
+from .settings import check_parameters, features_per_row, gamma_for, kernel_function
 
 
 def gram(
@@ -28,8 +30,8 @@ def gram(
 
     Parameters
     ----------
-    X, Y : array-like or sparse matrix
-        Rows of features. Y defaults to X.
+    X, Y : array-like, sparse matrix or CuPy array
+        Rows of features. Y defaults to X. If X is on a card, the result stays on one.
     kernel : {"rbf", "linear", "poly", "sigmoid"}
         exp(−γ‖x−y‖²), x·y, (γx·y + coef0)^degree or tanh(γx·y + coef0).
     gamma : float, "scale", "auto" or None
@@ -45,13 +47,23 @@ def gram(
         raise ValueError(f"kernel must be one of {', '.join(map(repr, KINDS))}; got {kernel!r}.")
     gamma = "auto" if gamma is None else gamma
     check_parameters({"gamma": gamma, "degree": degree, "coef0": coef0}, "gram")
-    X, Y = check_pairwise_arrays(X, Y)
+    source = X
+    X, Y = check_pairwise_arrays(to_host(X), to_host(Y))
     result_type: Any = np.dtype(X.dtype if dtype is None else dtype)
     if result_type not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64; got {result_type}.")
     rows = X.astype(float, copy=False)
     columns = None if Y is X else Y.astype(float, copy=False)
     function = kernel_function(kernel, gamma_for(gamma, rows), coef0, degree)
-    operands = Operands.of_features(open_device(device), rows, columns, centre=kernel == "rbf")
-    operands.check_range(function, float(np.finfo(result_type).max))
-    return operands.device.get(operands.gram(function, result_type))
+
+    def compute(on: Device) -> Any:
+        operands = Operands.of_features(on, rows, columns, centre=kernel == "rbf")
+        operands.check_range(function, float(np.finfo(result_type).max))
+        operands.tabulate(0, 2, on.budget / 2)
+        result = operands.gram(function, result_type)
+        stays = on.is_card and card_of(source) is not None
+        return result if stays else like_input(on.get(result), source)
+
+    n_values = X.shape[0] * Y.shape[0]
+    load = Load(n_values, features_per_row(X), result_bytes=n_values * result_type.itemsize)
+    return run_on(Limits.current(device, "native"), load, compute, source)

@@ -8,8 +8,8 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from gpusvm.devices import Device
-from gpusvm.engine.batch import Solution
-from gpusvm.engine.decisions import decide
+from gpusvm.engine.decisions import Electorate
+from gpusvm.engine.ladders import Solution
 from gpusvm.engine.operands import KernelFunction, Operands
 from gpusvm.kernels.jobs import Machine
 from gpusvm.kernels.structs import dtype_of
@@ -39,6 +39,7 @@ class Model:
         support, bounds = support[order], np.r_[0, np.cumsum(solution.counts)]
         shape = len(solution.counts), len(support)
         coef = sp.csr_array((solution.coef, np.argsort(order)[position], bounds), shape)
+        coef.sum_duplicates()  # a regression has two variables for each row
         vectors: Any = None if X is None else X[support]
         intercept = solution.intercept
         if function.kind == "linear" and centre is not None:
@@ -63,7 +64,7 @@ class Model:
             return self.coef @ self.vectors
         return self.coef @ (self.vectors - self.vectors[0])  # Σβ = 0, and offsets cost precision
 
-    def decide(self, device: Device, X: Any, keep_values: bool) -> NDArray[Any]:
+    def decide(self, X: Any, keep_values: bool, device: Device) -> NDArray[Any]:
         """Return the class of each row, or its decision values, (n_rows, n_pairs).
 
         Without ``vectors``, X holds the kernel between the rows and all training rows.
@@ -77,6 +78,7 @@ class Model:
         machines["support"] = device.address(support) + 4 * first
         machines["coef"] = device.address(values) + 8 * first
         machines["n_support"], machines["intercept"] = np.diff(coef.indptr), self.intercept
+        words = device.put_records(machines)
 
         width = coef.shape[1] if sp.issparse(X) or sp.issparse(vectors) else X.shape[1]
         step, parts = max(1, VALUES_PER_CHUNK // max(width, coef.shape[0])), []
@@ -89,11 +91,14 @@ class Model:
                     device, vectors, chunk, centre=self.function.kind == "rbf"
                 )
             operands.check_range(self.function, 1e300)
+            operands.tabulate(0, self.n_classes, device.budget / 4)
             n_rows = chunk.shape[0]
-            result = decide(
-                device, operands.kernel(self.function), np.zeros((1, 1), int), machines,
-                self.n_classes, coef.shape[1], np.arange(n_rows, dtype=np.int32), [0, n_rows],
+            result = Electorate(device, [np.arange(n_rows)], self.n_classes).decide(
+                operands.kernel_words(self.function),
+                words,
+                coef.shape[1],
+                operands.n_features,
                 keep_values,
-            )  # fmt: skip
-            parts.append(result[0, 0].T)
+            )
+            parts.append(device.get(result)[0, 0].T)
         return np.concatenate(parts)

@@ -9,7 +9,6 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.utils import check_array
-from sklearn.utils.class_weight import compute_class_weight
 
 from gpusvm.engine.operands import KernelFunction
 from gpusvm.kernels.jobs import KINDS
@@ -37,6 +36,7 @@ _RULES: dict[str, _Rule] = {
         "'scale', 'auto' or a number, 0 or more",
     ),
     "coef0": (lambda v: isinstance(v, _REAL) and -inf < v < inf, "a finite number"),
+    "epsilon": (lambda v: isinstance(v, _REAL) and 0 <= v < inf, "a number, 0 or more"),
     "shrinking": _FLAG,
     "probability": (lambda v: _FLAG[0](v) or _word(v, "deprecated"), _FLAG[1]),
     "tol": _POSITIVE,
@@ -51,7 +51,7 @@ _RULES: dict[str, _Rule] = {
 }
 
 
-def check_parameters(parameters: Mapping[str, Any], owner: str = "SVC") -> None:
+def check_parameters(parameters: Mapping[str, Any], owner: str) -> None:
     """Raise a ValueError that names the first parameter with an impossible value."""
     for name, value in parameters.items():
         if name in _RULES and not _RULES[name][0](value):
@@ -73,6 +73,7 @@ def gamma_for(gamma: float | str, X: Any) -> float:
     if gamma == "auto":
         return 1.0 / X.shape[1]
     with np.errstate(over="ignore", invalid="ignore"):  # huge values are refused by their range
+        X = X.copy() if sp.issparse(X) else X  # SciPy sorts a row's entries in place
         variance = X.multiply(X).mean() - X.mean() ** 2 if sp.issparse(X) else X.var()
     return 1.0 / (X.shape[1] * variance) if variance != 0 else 1.0
 
@@ -90,32 +91,18 @@ def check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:
     """Return a weight for each row. As in LIBSVM, a negative weight leaves its row out."""
     if sample_weight is None:
         return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
     weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
     return np.maximum(weights, 0)
 
 
-def check_two_classes(labels: NDArray[Any], weights: NDArray[Any]) -> None:
-    """Refuse training rows in which fewer than two classes carry weight."""
-    if np.count_nonzero(np.bincount(labels, weights)) < 2:
-        raise ValueError(
-            "The number of classes has to be greater than one; got 1 class."
-            if weights.all()
-            else "Fewer than two classes have a sample weight above zero."
-        )
+def features_per_row(X: Any) -> int:
+    return X.nnz // X.shape[0] if sp.issparse(X) else X.shape[1]
 
 
-def class_weights(class_weight: Any, classes: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
-    """Return each class's multiplier of C, from training labels. An absent class gets one."""
-    weights = np.ones(len(classes))
-    if class_weight is not None:
-        present = np.unique(labels)
-        weights[present] = compute_class_weight(
-            class_weight, classes=classes[present], y=classes[labels]
-        )
-        if not (np.isfinite(weights) & (weights >= 0)).all():
-            raise ValueError(
-                f"class_weight must hold finite numbers, 0 or more; got {class_weight}."
-            )
-    return weights
+def store(estimator: Any, arguments: dict[str, Any]) -> None:
+    """Keep a constructor's ``locals()`` as attributes, unchanged, as scikit-learn requires."""
+    vars(estimator).update({name: value for name, value in arguments.items() if name != "self"})

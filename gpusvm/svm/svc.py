@@ -1,62 +1,56 @@
 """The support vector classifier."""
 
-import warnings
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
-from gpusvm.devices import NoCardError, check_trainer, open_device
-from gpusvm.engine.batch import Batch, Ladder, Solution
-from gpusvm.engine.folds import ClassPairs, Folds
-from gpusvm.engine.operands import Operands
-from gpusvm.kernels.jobs import NOT_FINITE, UNCONVERGED
+from gpusvm.devices import Device
+from gpusvm.devices.cuda import like_input, to_host
+from gpusvm.engine.folds import Pairs
+from gpusvm.engine.ladders import Ladder
 
 from . import settings
-from .model import Model
-
-ADVICE = "Scale the features, or lower C."
-NOT_FINITE_MESSAGE = f"The solution is not finite. {ADVICE}"
-
-
-def encode_labels(y: Any) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Return the sorted classes, and each row's index among them."""
-    y = column_or_1d(y, warn=True)
-    check_classification_targets(y)
-    return np.unique(y, return_inverse=True)
+from .base import BaseSVM, Trained
+from .probability import calibrate, couple
+from .targets import Targets
 
 
-def check_square(kernel_values: Any) -> None:
-    if sp.issparse(kernel_values):
-        raise TypeError("Sparse precomputed kernels are not supported.")
-    if kernel_values.shape[0] != kernel_values.shape[1]:
-        raise ValueError(f"Precomputed matrix must be a square matrix; got {kernel_values.shape}.")
+def _has_probabilities(svc: "SVC") -> bool:
+    if not svc.probability or svc.probability == "deprecated":
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
 
 
-class SVC(ClassifierMixin, BaseEstimator):
+class SVC(ClassifierMixin, BaseSVM):
     """C-support vector classification, with scikit-learn's parameters and fitted attributes.
 
     Several classes are handled one against one. See ``sklearn.svm.SVC`` for the shared parameters.
-    ``shrinking``, ``cache_size``, ``verbose`` and ``random_state`` are accepted and have no effect.
+    ``shrinking``, ``cache_size`` and ``verbose`` are accepted and have no effect.
 
     Parameters
     ----------
     device : {"auto", "cpu", "cuda", "cuda:N"}
         Where to train and predict.
-    trainer : {"auto", "native"}
-        Which solver trains the model.
+    trainer : {"auto", "native", "cuml"}
+        Which solver trains the model. "auto" takes cuML for large dense problems on a card.
 
     Attributes
     ----------
     device_, trainer_ : str
         What trained the model.
     """
+
+    probability: Any
+    decision_function_shape: str
+    break_ties: bool
+    random_state: Any
 
     def __init__(
         self,
@@ -79,144 +73,32 @@ class SVC(ClassifierMixin, BaseEstimator):
         device: str = "auto",
         trainer: str = "auto",
     ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
-        self.device = device
-        self.trainer = trainer
+        settings.store(self, locals())
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = self.kernel != "precomputed"
-        return tags
+    def _train(
+        self, X: Any, targets: Targets, weights: NDArray[Any], shape: tuple[int, ...],
+        trainer: str, device: Device,
+    ) -> tuple[Pairs, Ladder]:  # fmt: skip
+        posed = super()._train(X, targets, weights, shape, trainer, device)
+        if hasattr(self, "predict_proba"):
+            self._calibrate(device, posed, targets, weights)
+        return posed
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on rows X with labels y. A row's weight multiplies its C."""
-        settings.check_parameters(vars(self))
-        if self.probability and self.probability != "deprecated":
-            raise ValueError(
-                "gpusvm.SVC has no probabilities of its own. Use "
-                "CalibratedClassifierCV(SVC(), ensemble=False) in place of probability=True."
-            )
-        check_trainer(self.trainer)
-        device = open_device(self.device)
-        if callable(self.kernel):
-            check_consistent_length(X, y)
-            self._training_rows = X
-            shape, X = getattr(X, "shape", None), self._call_kernel(X)
-        else:
-            X, y = validate_data(self, X, y, dtype=np.float64, accept_sparse="csr")
-            shape = X.shape
-        classes, labels = encode_labels(y)
-        weights = settings.check_weights(sample_weight, len(labels))
-        settings.check_two_classes(labels, weights)
-        class_weights = settings.class_weights(self.class_weight, classes, labels)
-
-        tabled = callable(self.kernel) or self.kernel == "precomputed"
-        if tabled:
-            check_square(X)
-            operands = Operands.of_kernel_values(device, X)
-        else:
-            operands = Operands.of_features(device, X, centre=settings.is_centred(self.kernel))
-        function = settings.kernel_function(
-            self.kernel, settings.gamma_for(self.gamma, X), self.coef0, self.degree
-        )
-        operands.check_range(function)
-        operands.tabulate(1, len(classes), device.budget / 4)
-        ladder = Ladder(
-            [(operands, function)], class_weights[None], [self.C], self.tol, self.max_iter
-        )
-        pairs, folds = ClassPairs(device, labels, len(classes)), Folds(device, weights[None], [])
-        solution = Batch(device, pairs, folds, [ladder]).solution(0, 0, 0)
-        if (solution.status == NOT_FINITE).any():
-            raise ValueError(NOT_FINITE_MESSAGE)
-
-        model = Model.from_solution(
-            solution, function, labels, None if tabled else X, operands.centre
-        )
-        self._adopt(model, solution, classes, class_weights, shape or (len(labels),), device.name)
-        if self.fit_status_:
-            warnings.warn(
-                f"Solver terminated early, after {solution.steps.max()} steps "
-                f"(max_iter={self.max_iter}). {ADVICE}",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
-        return self
-
-    def _adopt(
-        self,
-        model: Model,
-        solution: Solution,
-        classes: NDArray[Any],
-        class_weights: NDArray[Any],
-        shape: tuple[int, ...],
-        device: str,
+    def _calibrate(
+        self, device: Device, posed: tuple[Pairs, Ladder], targets: Targets, weights: NDArray[Any]
     ) -> None:
-        """Become the fitted estimator of a model, which a search may have trained."""
-        self._model, self.classes_, self.class_weight_ = model, classes, class_weights
-        self.shape_fit_, self.device_, self.trainer_ = shape, device, "native"
-        self.support_ = model.support
-        self.support_vectors_ = np.empty((0, 0)) if model.vectors is None else model.vectors
-        self.n_support_ = np.bincount(model.labels, minlength=len(classes)).astype(np.int32)
-        dual_coef = self._sign * model.dual_coef()
-        self.dual_coef_ = (
-            type(model.vectors)(dual_coef) if sp.issparse(model.vectors) else dual_coef
-        )
-        self.intercept_ = self._sign * model.intercept
-        self.n_iter_ = solution.steps.astype(np.int32)
-        self.fit_status_ = int((solution.status == UNCONVERGED).any())
+        found = calibrate(device, *posed, targets.values, weights, self.random_state)
+        self.probA_, self.probB_ = found
 
-    @property
-    def _sign(self) -> int:
-        """With two classes, scikit-learn reverses LIBSVM's sign: positive is the second."""
-        return -1 if len(self.classes_) == 2 else 1
+    def _adopt(self, trained: Trained) -> None:
+        super()._adopt(trained)
+        self.classes_, self.class_weight_ = trained.classes, trained.class_weights
+        counts = np.bincount(trained.model.labels, minlength=len(self.classes_))
+        self.n_support_ = counts.astype(np.int32)
+        self.n_iter_ = trained.solution.steps.astype(np.int32)
+        self.probA_, self.probB_ = np.empty((2, 0))
 
-    @property
-    def coef_(self) -> Any:
-        """Each class pair's weight on each feature. Only a linear kernel has them."""
-        if self.kernel != "linear":
-            raise AttributeError("coef_ is only available when using a linear kernel")
-        check_is_fitted(self)
-        return self._sign * self._model.weights()
-
-    def _call_kernel(self, X: Any) -> NDArray[np.float64]:
-        values = self.kernel(X, self._training_rows)
-        return check_array(values.toarray() if sp.issparse(values) else values, dtype=np.float64)
-
-    def _decide(self, X: Any, keep_values: bool) -> NDArray[Any]:
-        check_is_fitted(self)
-        if callable(self.kernel):
-            X = self._call_kernel(X)
-            if X.shape[1] != self.shape_fit_[0]:
-                raise ValueError(
-                    f"The kernel returned {X.shape[1]} columns for "
-                    f"{self.shape_fit_[0]} training rows."
-                )
-        else:
-            sparse = self.kernel != "precomputed" and "csr"
-            X = validate_data(self, X, dtype=np.float64, accept_sparse=sparse, reset=False)
-        try:
-            device = open_device(self.device)
-        except NoCardError:  # the model was trained on another machine
-            device = open_device("cpu")
-        return self._model.decide(device, X, keep_values)
-
-    def decision_function(self, X: Any) -> NDArray[np.float64]:
-        """Return a value for each row, or one for each class ("ovr") or class pair ("ovo")."""
+    def _confidences(self, X: Any) -> NDArray[np.float64]:
         values, k = self._decide(X, keep_values=True), len(self.classes_)
         if k == 2:
             return -values[:, 0]
@@ -228,11 +110,40 @@ class SVC(ClassifierMixin, BaseEstimator):
         votes = (values >= 0) @ first + (values < 0) @ second
         return votes + margins / (3 * (np.abs(margins) + 1))
 
+    def decision_function(self, X: Any) -> NDArray[np.float64]:
+        """Return a value for each row, or one for each class ("ovr") or class pair ("ovo")."""
+        return like_input(self._confidences(X), X)
+
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class of each row."""
         check_is_fitted(self)
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         if self.break_ties and len(self.classes_) > 2:
-            return self.classes_[self.decision_function(X).argmax(axis=1)]
-        return self.classes_[self._decide(X, keep_values=False)]
+            return like_input(self.classes_[self._confidences(X).argmax(axis=1)], X)
+        return like_input(self.classes_[self._decide(X, keep_values=False)], X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy on some rows."""
+        weights = to_host(sample_weight)
+        return accuracy_score(to_host(y), to_host(self.predict(X)), sample_weight=weights)
+
+    def _probabilities(self, X: Any) -> NDArray[np.float64]:
+        values = self._decide(X, keep_values=True)
+        if calibrate_now := self.__dict__.pop("_calibrate_later", None):  # left by a search
+            calibrate_now(self)
+        if not len(self.probA_):
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
+        return couple(values, self.probA_, self.probB_, len(self.classes_))
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Return each row's probability of each class. The largest need not be ``predict``'s."""
+        return like_input(self._probabilities(X), X)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
+        """Return the logarithm of ``predict_proba``."""
+        return like_input(np.log(self._probabilities(X)), X)

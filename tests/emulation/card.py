@@ -1,7 +1,8 @@
 """Runs a kernel's own Python one lane at a time, in place of ``numba.cuda``.
 
-Lanes switch at each warp operation and must all meet at the same one. As on a card, a shuffle does
-not order memory: only ``syncwarp`` does. Warps take turns, so they compete for the work queue.
+A block's lanes switch at each warp operation or barrier, and must all meet at the same one. As on
+a card, a shuffle does not order memory: only a barrier does, and between blocks only a fence on
+both sides. Blocks take turns, so they compete for the work queue.
 """
 
 import ctypes
@@ -11,88 +12,113 @@ from types import SimpleNamespace
 import numpy as np
 from gpusvm.kernels.jobs import WARP
 from gpusvm.kernels.structs import dtype_of
-from gpusvm.kernels.warp import ALL_LANES, warp_entries
 from greenlet import getcurrent, greenlet
 
-from .memory import KernelFault, Memory, array_starts, fields
+from gpusvm.kernels import cuda
+
+from .memory import KernelFault, Memory, Pointer, array_starts, fields
 
 BARRIER = object()
 
 
-class Warp:
-    def __init__(self, index, kernel, address):
-        self.index, self.values = index, None
-        self.lanes = [greenlet(lambda _: kernel(address)) for _ in range(WARP)]
-        self.read, self.written = {}, {}  # by address: the lane, since the last syncwarp
+class Block:
+    def __init__(self, index, width, kernel, address, memory):
+        self.index, self.values, self.fenced_at = index, None, 0
+        self.lanes = [greenlet(lambda _: kernel(address)) for _ in range(width)]
+        self.read, self.written = {}, {}  # by address: the lane, since the last barrier
+        self.unfenced = []  # the addresses stored since the last fence
+        self.shared = memory.allocate(WARP, np.float64)
 
 
 class Card:
     def __init__(self):
         self.memory = Memory()
         self.threadIdx, self.blockIdx = SimpleNamespace(x=0), SimpleNamespace(x=0)
-        self.entries = warp_entries(self, self.memory)
-        self.launches = []
+        self.shared = SimpleNamespace(array=self._shared_array)
+        self.launches, self._packages = [], {}
 
-    def module(self, name):
-        """Return the warp's copy of one of the kernels' modules."""
-        return sys.modules[f"gpusvm.kernels.warp_{id(self)}.{name}"]
+    def kernels(self, width=WARP):
+        """Return the kernels' package for teams of this width."""
+        if width not in self._packages:
+            self._packages[width] = cuda.rebuild(self, self.memory, width)
+        return self._packages[width]
 
     def jit(self, **_):
         return lambda function: function
 
+    def _shared_array(self, size, dtype):
+        cells = self.memory.block.shared
+        assert (size, dtype) == (cells.size, cells.dtype)
+        start = cells.ctypes.data
+        return Pointer(self.memory, start, (start, start + cells.nbytes), dtype)
+
     def _meet(self, mask, value):
-        assert mask == ALL_LANES
-        frame, site = sys._getframe(2), []
+        """Return the values that the lanes of this warp brought."""
+        assert mask == cuda.ALL_LANES
+        frame, site, first = sys._getframe(2), [], self.threadIdx.x // WARP * WARP
         while frame:
             site.append(frame.f_lasti)
             frame = frame.f_back
-        return getcurrent().parent.switch((site, value))
+        return getcurrent().parent.switch((site, value))[first : first + WARP]
 
     def shfl_xor_sync(self, mask, value, distance):
-        return self._meet(mask, value)[self.threadIdx.x ^ distance]
+        return self._meet(mask, value)[self.threadIdx.x % WARP ^ distance]
+
+    def shfl_sync(self, mask, value, lane):
+        return self._meet(mask, value)[lane]
 
     def ballot_sync(self, mask, flag):
         return sum(1 << lane for lane, value in enumerate(self._meet(mask, flag)) if value)
 
     def syncwarp(self, mask):
+        assert len(self.memory.block.lanes) == WARP, "this orders only one warp of the block"
         self._meet(mask, BARRIER)
 
+    def syncthreads(self):
+        self._meet(cuda.ALL_LANES, BARRIER)
+
     def threadfence(self):
-        """What this warp has stored may now be read by others."""
-        warp, writers = self.memory.warp, self.memory.writers
         if self.threadIdx.x == 0:
-            self.memory.writers = {address: w for address, w in writers.items() if w is not warp}
+            self.memory.fence()
+
+    def nanosleep(self, _):
+        pass
 
     def popc(self, bits):
         return bits.bit_count()
 
-    def launch(self, job, n_warps, address):
-        self.launches.append((job.__name__, n_warps))
+    def launch(self, job, n_blocks, width, address):
+        self.launches.append((job.__name__, n_blocks, width))
         self.memory.begin_launch()
-        offset, _, space = fields(job)["spaces"]
-        spaces, size = ctypes.c_int64.from_address(address + offset).value, dtype_of(space).itemsize
-        self.memory.fences = sorted(
-            s for w in range(n_warps) for s in array_starts(space, spaces + w * size)
-        )
-        self.run(self.entries[job], n_warps, address)
 
-    def run(self, kernel, n_warps, address):
-        warps = [Warp(index, kernel, address) for index in range(n_warps)]
+        def field(name):
+            return ctypes.c_int64.from_address(address + fields(job)[name][0]).value
+
+        space = fields(job)["spaces"][2]
+        n_spaces = field("n_spaces") if "n_spaces" in fields(job) else n_blocks
+        places = field("spaces") + dtype_of(space).itemsize * np.arange(n_spaces)
+        self.memory.walls = sorted(s for place in places for s in array_starts(space, int(place)))
+        self.run(cuda.entry(self.kernels(width), self, self.memory, job), n_blocks, width, address)
+
+    def run(self, kernel, n_blocks, width, address):
+        blocks = [Block(index, width, kernel, address, self.memory) for index in range(n_blocks)]
+        everyone = list(blocks)  # keeps their shared memory from being given out again
         with np.errstate(all="ignore"):
-            while warps := [warp for warp in warps if self._advance(warp)]:
+            while blocks := [block for block in blocks if self._advance(block)]:
                 pass
+        everyone.clear()
 
-    def _advance(self, warp):
-        """Run every lane up to the next warp operation. Returns whether the warp goes on."""
-        self.memory.warp, self.blockIdx.x, met = warp, warp.index, []
-        for lane, thread in enumerate(warp.lanes):
+    def _advance(self, block):
+        """Run every lane up to the next meeting. Returns whether the block goes on."""
+        self.memory.block, self.blockIdx.x, met = block, block.index, []
+        for lane, thread in enumerate(block.lanes):
             self.memory.lane = self.threadIdx.x = lane
-            met.append(thread.switch(warp.values))
+            met.append(thread.switch(block.values))
         if any((one and one[0]) != (met[0] and met[0][0]) for one in met):
             raise KernelFault("divergent warp operation")
         if met[0] is None:
             return False
-        warp.values = [value for _, value in met]
-        if warp.values[0] is BARRIER:
-            warp.read, warp.written = {}, {}
+        block.values = [value for _, value in met]
+        if block.values[0] is BARRIER:
+            block.read, block.written = {}, {}
         return True

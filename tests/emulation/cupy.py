@@ -1,47 +1,106 @@
-"""The few parts of CuPy that the host code calls. Anything else fails, as do host arrays."""
+"""The parts of CuPy that the host code calls. Anything else fails, as does mixing in host arrays.
 
+CuPy's functions take device arrays and scalars, and never a list or a NumPy array.
+"""
+
+import operator
 import re
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
+import numpy as np
+
 from gpusvm.kernels import jobs
+
+FUNCTIONS = "arange around clip concatenate cumsum exp full isnan log1p minimum stack where"
+METHODS = "argmax astype copy fill max mean ravel reshape sum view"
+OPERATORS = "add sub mul truediv mod and or lt le gt ge eq ne"
 
 
 class CUDARuntimeError(RuntimeError):
     pass
 
 
-class DeviceArray:
-    """Offers no indexing and no arithmetic, so the host cannot treat it as its own."""
-
-    def __init__(self, array):
-        assert array.dtype.kind in "fiu", "CuPy has no structured arrays"
-        self._array, self.size, self.nbytes = array, array.size, array.nbytes
-        self.data = SimpleNamespace(ptr=array.ctypes.data if array.size else 0)
-
-    def get(self):
-        return self._array.copy()
-
-    def set(self, array, stream=None):
-        assert (array.dtype, array.shape) == (self._array.dtype, self._array.shape)
-        self._array[...] = array
-
-    def __array__(self, *_, **__):
-        raise TypeError("Implicit conversion to a NumPy array is not allowed")
+class OutOfMemoryError(MemoryError):
+    pass
 
 
-def make_cupy(card, n_cards=1, free_bytes=2**26):
-    current = []
+def make_cupy(
+    card, n_cards=1, free_bytes=2**27, real_bytes=None, n_multiprocessors=1, any_width=False
+):
+    """``real_bytes`` is less than ``free_bytes`` when another process takes memory meanwhile.
+
+    With ``any_width``, a block may be narrower than the one that is shipped.
+    """
+    current, downloads = [], []
+
+    def unwrap(value):
+        if isinstance(value, np.ndarray):
+            raise TypeError("Unsupported type <class 'numpy.ndarray'>")
+        if isinstance(value, list | tuple):
+            return type(value)(map(unwrap, value))
+        return value._array if isinstance(value, ndarray) else value
+
+    def on_card(function):
+        def call(*args, **options):
+            assert current, "no card was chosen"
+            result = function(*unwrap(args), **{k: unwrap(v) for k, v in options.items()})
+            return ndarray(np.asarray(result)) if hasattr(result, "dtype") else result
+
+        return call
+
+    class ndarray:
+        __array_ufunc__ = None
+
+        def __init__(self, array):
+            assert array.dtype.kind in "biuf", "CuPy has no structured or text arrays"
+            card.memory.adopt(array)
+            if card.memory.n_bytes() > (real_bytes or np.inf):
+                raise OutOfMemoryError(f"Out of memory allocating {array.nbytes:,} bytes")
+            self._array, self.device = array, SimpleNamespace(id=current[-1] if current else 0)
+            self.data = SimpleNamespace(ptr=array.ctypes.data if array.size else 0)
+            for name in "dtype", "nbytes", "ndim", "shape", "size", "strides":
+                setattr(self, name, getattr(array, name))
+
+        def get(self):
+            downloads.append(self.nbytes)
+            return self._array.copy()
+
+        def set(self, array, stream=None):
+            assert (array.dtype, array.shape) == (self.dtype, self.shape)
+            self._array[...] = array
+
+        def __len__(self):
+            return len(self._array)
+
+        def __array__(self, *_, **__):
+            raise TypeError("Implicit conversion to a NumPy array is not allowed")
+
+        def __bool__(self):
+            raise AssertionError("this would wait for the card")
+
+        T = property(on_card(np.transpose))
+        __getitem__, __setitem__ = on_card(operator.getitem), on_card(operator.setitem)
+        __neg__ = on_card(operator.neg)
+
+    for name in METHODS.split():
+        setattr(ndarray, name, on_card(getattr(np.ndarray, name)))
+    for name in OPERATORS.split():
+        for special in f"__{name}__", f"__r{name}__":
+            if hasattr(np.ndarray, special):
+                setattr(ndarray, special, on_card(getattr(np.ndarray, special)))
 
     class Device:
-        attributes = {"MultiProcessorCount": 1}
+        attributes = {"MultiProcessorCount": n_multiprocessors}
         mem_info = free_bytes, free_bytes
+        compute_capability = "90"
 
         def __init__(self, index):
             self.id = index
 
         def __enter__(self):
             current.append(self.id)
+            return self
 
         def __exit__(self, *_):
             current.pop()
@@ -51,40 +110,44 @@ def make_cupy(card, n_cards=1, free_bytes=2**26):
             raise CUDARuntimeError("cudaErrorNoDevice: no CUDA-capable device is detected")
         return n_cards
 
-    def empty(shape, dtype):
-        assert current, "no card was chosen"
-        return DeviceArray(card.memory.allocate(shape, dtype))
-
-    def asarray(array):
-        copy = empty(array.shape, array.dtype)
-        copy.set(array)
-        return copy
+    def asarray(array, dtype=None):
+        return on_card(lambda: np.array(getattr(array, "_array", array), dtype))()
 
     class RawModule:
         def __init__(self, *, path):
-            self._ptx = Path(path).read_text()
+            self._asked = int(re.search(r"(\d+).ptx", path)[1])
+            self._ptx = Path(path.replace("64.ptx", "256.ptx") if any_width else path).read_text()
 
         def get_function(self, name):
             declared = re.search(rf"\.entry {name}\(([^)]*)\)", self._ptx)[1]
             sizes = [int(bits) // 8 for bits in re.findall(r"\.param \.\w(\d+)", declared)]
+            width = int(re.search(r"\.reqntid (\d+)", self._ptx)[1])
+            width = self._asked if any_width else width
 
             def launch(grid, block, args):
                 assert current, "no card was chosen"
                 assert [arg.itemsize for arg in args] == sizes
-                assert block == (jobs.WARP,)
-                assert type(grid[0]) is int
-                card.launch(getattr(jobs, name), *grid, int(args[0]))
+                assert [type(size) for size in (*grid, *block)] == [int, int]
+                assert block == (width,)
+                card.launch(getattr(jobs, name), *grid, width, int(args[0]))
 
             return launch
 
     stream = SimpleNamespace(done=True, synchronize=lambda: None)
     cupy = ModuleType("cupy")
-    cupy.empty, cupy.asarray, cupy.RawModule = empty, asarray, RawModule
+    vars(cupy).update({name: on_card(getattr(np, name)) for name in FUNCTIONS.split()})
+    cupy.__version__, cupy.downloads, cupy.ndarray = "emulated", downloads, ndarray
+    cupy.empty, cupy.asarray, cupy.RawModule = on_card(card.memory.allocate), asarray, RawModule
     cupy.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0)
     cupy.cuda = SimpleNamespace(
         Device=Device,
         Stream=lambda non_blocking: stream,
         get_current_stream=lambda: stream,
-        runtime=SimpleNamespace(getDeviceCount=count, CUDARuntimeError=CUDARuntimeError),
+        runtime=SimpleNamespace(
+            getDeviceCount=count,
+            getDeviceProperties=lambda index: {"name": b"Emulated card"},
+            driverGetVersion=lambda: 13000,
+            CUDARuntimeError=CUDARuntimeError,
+        ),
     )
     return cupy

@@ -26,19 +26,34 @@ class Memory:
 
     def __init__(self):
         self.allocations = weakref.WeakValueDictionary()
-        self.fences = []  # where the arrays of the work spaces begin, inside one allocation
-        self.warp = self.lane = None
+        self.block = self.lane = None
         self.begin_launch()
 
     def begin_launch(self):
-        self.writers = {}  # by address: the warp that wrote it in this launch
-        self.fences, self._spans = [], {}
+        self.writers = {}  # by address: the block that stored it last, and when that fenced
+        self.walls = []  # where the arrays of the work spaces begin, inside one allocation
+        self._clock, self._spans = 0, {}
 
     def allocate(self, shape, dtype):
         array = np.empty(shape, dtype)
         array.reshape(-1).view(np.uint8).fill(0xFF)  # unwritten memory reads as NaN or -1
-        self.allocations[array.ctypes.data] = array
         return array
+
+    def adopt(self, array):
+        """Let kernels use an array, for as long as it or a view of it lives."""
+        owner = array if array.base is None else array.base
+        self.allocations[owner.ctypes.data] = owner
+
+    def n_bytes(self):
+        return sum(array.nbytes for array in self.allocations.values())
+
+    def fence(self):
+        """Release this block's stores, and acquire those that others have released."""
+        self._clock += 1
+        self.block.fenced_at = self._clock
+        for address in self.block.unfenced:
+            self.writers[address] = self.block, self._clock
+        self.block.unfenced = []
 
     def span(self, address):
         """Return the range that a pointer with this value may move in."""
@@ -47,26 +62,30 @@ class Memory:
             for start, array in list(self.allocations.items()):
                 if start <= address < start + array.nbytes:
                     begin, end = start, start + array.nbytes
-            place = bisect.bisect_right(self.fences, address)
-            if place and self.fences[place - 1] == address:
-                begin, end = address, min([end, *self.fences[place : place + 1]])
+            place = bisect.bisect_right(self.walls, address)
+            if place and self.walls[place - 1] == address:
+                begin, end = address, min([end, *self.walls[place : place + 1]])
             self._spans[address] = begin, end
         return self._spans[address]
 
     def touch(self, address, span, writing):
         if not span[0] <= address < span[1]:
             raise KernelFault("access outside a live device array")
-        warp, lane = self.warp, self.lane
-        if self.writers.get(address, warp) is not warp:
-            raise KernelFault("race between warps")
-        if warp.written.get(address, lane) != lane:
+        block, lane = self.block, self.lane
+        writer, released = self.writers.get(address, (block, 0))
+        if writer is not block and released > block.fenced_at:
+            raise KernelFault("race between blocks")
+        if block.written.get(address, lane) != lane:
             raise KernelFault("race between lanes: use after another lane's store")
         if writing:
-            if warp.read.get(address, lane) != lane:
+            if block.read.get(address, lane) != lane:
                 raise KernelFault("race between lanes: store after another lane's load")
-            warp.written[address], self.writers[address] = lane, warp
-        elif warp.read.setdefault(address, lane) != lane:
-            warp.read[address] = -1
+            block.written[address] = lane
+            if writer is not block or released != np.inf:
+                self.writers[address] = block, np.inf
+                block.unfenced.append(address)
+        elif block.read.setdefault(address, lane) != lane:
+            block.read[address] = -1
 
     def read(self, address, span, kind):
         self.touch(address, span, False)
@@ -93,12 +112,17 @@ class Memory:
     def as_element(self, pointer, value):
         return _C_TYPES[pointer.kind][1](value)
 
-    def fetch_add(self, pointer, amount):
+    def exchange(self, pointer, value):
         if not pointer.span[0] <= pointer.address < pointer.span[1]:
             raise KernelFault("atomic outside a live device array")
         cell = ctypes.c_int32.from_address(pointer.address)
-        cell.value += amount
-        return cell.value - amount
+        former, cell.value = cell.value, int(value)
+        return former
+
+    def fetch_add(self, pointer, amount):
+        former = self.exchange(pointer, 0)
+        self.exchange(pointer, former + amount)
+        return former
 
 
 class Pointer:

@@ -1,0 +1,93 @@
+"""Checks and times the CUDA path within eight minutes, and writes one results file. See ci/gpu.
+
+Each step runs in a process of its own under a time limit, so a hang or a crash loses only that.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from time import perf_counter
+
+from . import gpu_steps
+
+SECONDS = 470
+SANITIZERS = "memcheck", "racecheck", "synccheck"
+
+
+def steps(options: argparse.Namespace) -> list[tuple[str, list[str], int]]:
+    """Return each step's name, command and most seconds, the most informative first."""
+    flags = ["--rehearse"] * options.rehearse + [f"--data={options.data}"] * bool(options.data)
+
+    def own(name: str) -> list[str]:
+        return [sys.executable, "-m", "benchmarks.gpu_steps", name, *flags]
+
+    tests = ["-k", "emulator and test_regression"] if options.rehearse else ["-m", "card"]
+    sanitizer = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
+    return [
+        ("doctor", own("doctor"), 70),
+        ("tests", [sys.executable, "-m", "pytest", "-q", "--tb=short", "--maxfail=5", *tests], 110),
+        *((name, own(name), 60) for name in gpu_steps.BENCHMARKS),
+        *(
+            (
+                tool,
+                [sanitizer, f"--tool={tool}", "--error-exitcode=1"] * (not options.rehearse)
+                + own("tour"),
+                35,
+            )
+            for tool in SANITIZERS
+        ),
+    ]
+
+
+def run(command: list[str], seconds: float) -> dict:
+    started = perf_counter()
+    try:
+        process = subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
+            start_new_session=True,
+        )  # fmt: skip
+    except FileNotFoundError as error:
+        return {"outcome": "missing", "output": str(error)}
+    try:
+        output, _ = process.communicate(timeout=seconds)
+        outcome = "failed" if process.returncode else "passed"
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+        output, outcome = process.communicate()[0], "timed out"
+    result = {"outcome": outcome, "seconds": round(perf_counter() - started, 1), "figures": {}}
+    others = []
+    for line in output.splitlines():
+        if line.startswith(gpu_steps.MARK):
+            result["figures"] |= json.loads(line.removeprefix(gpu_steps.MARK))
+        else:
+            others.append(line)
+    return result | {"output": "\n".join(others)[-6000:]}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="ci/gpu", description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path(".benchmarks/gpu.json"))
+    parser.add_argument("--data", help="a folder with wheat_traits.csv and dry_bean.csv")
+    parser.add_argument("--rehearse", action="store_true", help="emulate the card, on tiny inputs")
+    parser.add_argument("--only", nargs="+", metavar="STEP", help="run only these steps")
+    options, deadline, results = parser.parse_args(), perf_counter() + SECONDS, {}
+    options.out.parent.mkdir(parents=True, exist_ok=True)
+    chosen = [step for step in steps(options) if not options.only or step[0] in options.only]
+    for place, (name, command, seconds) in enumerate(chosen, 1):
+        left = deadline - perf_counter() - 15 * (len(chosen) - place)  # so that each gets a turn
+        result = results[name] = run(command, max(1, min(seconds, left)))
+        options.out.write_text(json.dumps({"emulated": options.rehearse, **results}, indent=1))
+        print(f"{name}: {result['outcome']} {json.dumps(result.get('figures', ''))}", flush=True)
+        if result["outcome"] != "passed":
+            print(result["output"][-1500:], flush=True)
+    print(f"Wrote {options.out}")
+    return not results or any(result["outcome"] != "passed" for result in results.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

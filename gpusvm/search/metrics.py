@@ -1,0 +1,182 @@
+"""Scores all the models of a batch at once, from their predictions.
+
+A scorer made by scikit-learn says which function it calls. The common ones are computed here for
+the whole batch, and any other once for each distinct prediction. What is left, such as a scorer
+that needs probabilities, gets fitted estimators instead.
+"""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+from sklearn import metrics
+from sklearn.exceptions import UndefinedMetricWarning
+
+from gpusvm.svm.targets import Targets
+
+Scores: TypeAlias = NDArray[np.float64]  # one for each model
+_BY_CLASS = {
+    metrics.precision_score, metrics.recall_score, metrics.f1_score, metrics.fbeta_score,
+    metrics.jaccard_score,
+}  # fmt: skip
+_BY_OUTPUT = {
+    metrics.explained_variance_score, metrics.mean_absolute_error, metrics.r2_score,
+    metrics.mean_absolute_percentage_error, metrics.mean_squared_error,
+    metrics.median_absolute_error, metrics.root_mean_squared_error,
+}  # fmt: skip
+
+
+class Fold(NamedTuple):
+    """One fold's rows."""
+
+    found: NDArray[Any]  # (n_models, n_rows): classes as indices, or decision values
+    truth: NDArray[Any]
+    weights: NDArray[Any] | None
+
+
+class Metric(NamedTuple):
+    """``compute`` raises ValueError where only the scorer itself knows what to do."""
+
+    needs_values: bool
+    compute: Callable[[Fold], Scores]
+    sign: int = 1
+
+
+def _accuracy(fold: Fold) -> Scores:
+    right = fold.found == fold.truth
+    if fold.weights is None:
+        return np.count_nonzero(right, axis=1) / len(fold.truth)
+    return (right * fold.weights).sum(axis=1) / fold.weights.sum()
+
+
+def _counts(fold: Fold, k: int) -> tuple[Any, Any, Any]:
+    """Return each class's weight of right, predicted and true rows, (n_models, k)."""
+    n_models = len(fold.found)
+    weights = np.ones(len(fold.truth)) if fold.weights is None else fold.weights
+    cells = (k * np.arange(n_models)[:, None] + fold.found).ravel()
+    right, predicted = (
+        np.bincount(cells, (mask * weights).ravel(), n_models * k).reshape(n_models, k)
+        for mask in (fold.found == fold.truth, np.ones(fold.found.shape))
+    )
+    return right, predicted, np.tile(np.bincount(fold.truth, weights, k), (n_models, 1))
+
+
+def _balanced_accuracy(k: int, fold: Fold) -> Scores:
+    right, _, true = _counts(fold, k)
+    return (right[:, true[0] > 0] / true[:, true[0] > 0]).mean(axis=1)
+
+
+def _matthews(k: int, fold: Fold) -> Scores:
+    right, predicted, true = _counts(fold, k)
+    n = true[0].sum()
+    spread = (n**2 - (predicted**2).sum(axis=1)) * (n**2 - (true**2).sum(axis=1))
+    covariance = n * right.sum(axis=1) - (predicted * true).sum(axis=1)
+    return np.where(spread > 0, covariance, 0) / np.sqrt(np.where(spread > 0, spread, 1))
+
+
+def _by_class(
+    function: Any, k: int, average: str, positive: int, beta: float, warn: bool, fold: Fold
+) -> Scores:
+    if fold.weights is not None and not fold.weights.all():
+        raise ValueError("rows without weight still decide which classes are averaged")
+    counts = _counts(fold, k)
+    if average == "micro":
+        right, predicted, true = (count.sum(axis=1, keepdims=True) for count in counts)
+    else:
+        right, predicted, true = (c[:, [positive]] if average == "binary" else c for c in counts)
+    whole = {
+        metrics.precision_score: predicted,
+        metrics.recall_score: true,
+        metrics.jaccard_score: predicted + true - right,
+    }.get(function, (beta**2 * true + predicted) / (1 + beta**2))
+    seen = (predicted + true > 0) | (average == "binary")
+    if warn and (seen & (whole == 0)).any():
+        message = f"{function.__name__} is ill-defined for some class, and counts as 0 there."
+        warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
+    shares = true if average == "weighted" else seen
+    return (shares * right / np.where(whole > 0, whole, 1)).sum(axis=1) / shares.sum(axis=1)
+
+
+def _roc_auc(fold: Fold) -> Scores:
+    """The Mann-Whitney statistic, with ties counting half."""
+    n_positive, n = fold.truth.sum(), len(fold.truth)
+    if fold.weights is not None or n_positive in (0, n):
+        return _one_by_one(metrics.roc_auc_score, {}, np.arange(2), True, fold)
+    ranks = rankdata(fold.found, axis=1)[:, fold.truth == 1].sum(axis=1)
+    return (ranks - n_positive * (n_positive + 1) / 2) / (n_positive * (n - n_positive))
+
+
+def _by_output(function: Any, fold: Fold) -> Scores:
+    """Treat the models as the outputs of one regression."""
+    truth = np.broadcast_to(fold.truth, fold.found.shape).T
+    scores = function(truth, fold.found.T, sample_weight=fold.weights, multioutput="raw_values")
+    return np.broadcast_to(scores, len(fold.found))
+
+
+def _one_by_one(function: Any, options: Any, classes: Any, as_values: bool, fold: Fold) -> Scores:
+    options = options | ({} if fold.weights is None else {"sample_weight": fold.weights})
+    truth = fold.truth if classes is None else classes[fold.truth]
+    distinct = {found.tobytes(): found for found in fold.found}
+    scores = {
+        key: float(function(truth, found if as_values else classes[found], **options))
+        for key, found in distinct.items()
+    }
+    return np.array([scores[found.tobytes()] for found in fold.found])
+
+
+def _for_labels(function: Any, options: dict[str, Any], classes: NDArray[Any]) -> Any:
+    k, rest = len(classes), dict(options)
+    if not options and function is metrics.accuracy_score:
+        return _accuracy
+    if not options and function is metrics.balanced_accuracy_score:
+        return partial(_balanced_accuracy, k)
+    if not options and function is metrics.matthews_corrcoef:
+        return partial(_matthews, k)
+    if function in _BY_CLASS:
+        average, label = rest.pop("average", "binary"), rest.pop("pos_label", 1)
+        beta, zero = rest.pop("beta", 1.0), rest.pop("zero_division", "warn")
+        is_binary = average == "binary" and k == 2 and label in classes.tolist()
+        if (
+            not rest
+            and zero in ("warn", 0)
+            and (is_binary or average in ("micro", "macro", "weighted"))
+        ):
+            positive = classes.tolist().index(label) if is_binary else 0
+            return partial(_by_class, function, k, average, positive, beta, zero == "warn")
+    return None
+
+
+def metric_for(scorer: Any, is_default: bool, targets: Targets) -> Metric | None:
+    """Return how to compute a scorer from a batch's predictions, or None if it needs a model."""
+    if is_default:
+        scorer = metrics.get_scorer("accuracy" if targets.classifies else "r2")
+    try:
+        function, options, sign = scorer._score_func, scorer._kwargs, scorer._sign
+        wanted = np.atleast_1d(scorer._response_method)[0]
+    except AttributeError:
+        return None
+    classes = targets.classes if targets.classifies else None
+    known = function.__module__.startswith("sklearn.") if inspect.isfunction(function) else False
+    if not known:  # the user's function may need y as it was given, such as with its index
+        return None
+    as_values = wanted != "predict" or classes is None
+    general = partial(_one_by_one, function, options, classes, as_values)
+    if wanted == "predict" and classes is None:
+        quick = function in _BY_OUTPUT and not options
+        return Metric(True, partial(_by_output, function) if quick else general, sign)
+    if wanted == "predict":
+        return Metric(False, _for_labels(function, options, targets.classes) or general, sign)
+    if wanted != "decision_function" or classes is None or len(classes) != 2:
+        return None
+    label = inspect.signature(function).parameters.get("pos_label")
+    positive = options.get("pos_label", label.default if label else None)
+    if positive is not None and positive != classes[1]:  # the scorer turns the values round
+        return None
+    return Metric(
+        True, _roc_auc if function is metrics.roc_auc_score and not options else general, sign
+    )

@@ -1,0 +1,88 @@
+"""Turns a caller's arguments into a task, and finds the device for it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.model_selection import check_cv
+from sklearn.utils import indexable
+
+from gpusvm.devices import Limits
+from gpusvm.devices.cuda import to_host
+from gpusvm.engine.operands import FEATURES_PER_LOOKUP
+from gpusvm.engine.placement import Load, run_on
+
+from .features import Workbench
+from .route import last_step, native_class
+from .scoring import Scoring
+from .task import Rows, Split, Task, n_rows
+
+T = TypeVar("T")
+NO_FITS = "No fits were performed. Was the CV iterator empty? Were there no candidates?"
+_FROM_PARAMS: Any = object()
+
+
+def check_count(name: str, value: Any) -> None:
+    if not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(f"{name} must be a whole number, 1 or more; got {value!r}.")
+
+
+def make_task(
+    owner: str, estimator: Any, X: Any, y: Any, scoring: Any, cv: Any, params: dict[str, Any],
+    error_score: Any, return_train_score: bool, groups: Any = _FROM_PARAMS,
+    rows: Rows | None = None,
+) -> Task:  # fmt: skip
+    """Check the arguments, and draw the splits of ``rows``, or of all rows.
+
+    A search finds ``groups`` among its ``params``, and passes sample weights on to its scorers.
+    """
+    if error_score != "raise" and not isinstance(error_score, Real):
+        raise ValueError(f"error_score must be 'raise' or a number; got {error_score!r}.")
+    source, (X, y) = X, indexable(to_host(X), to_host(y))
+    scorers, params = Scoring(estimator, scoring), {n: to_host(v) for n, v in params.items()}
+    routed = scorers.route(owner, cv, params, is_search=groups is _FROM_PARAMS)
+    if groups is not _FROM_PARAMS and groups is not None:
+        routed = routed._replace(split={"groups": to_host(groups)})
+    indexable(X, routed.split.get("groups"))  # for its message about lengths
+    task = Task(estimator, X, y, scorers, routed, error_score, return_train_score, [], source)
+    return replace(task, splits=draw_splits(task, cv, rows))
+
+
+def draw_splits(task: Task, cv: Any, rows: Rows | None = None) -> list[Split]:
+    """Draw the splits once, as row numbers, so that every candidate meets the same ones."""
+    X, y = task.subset(rows, rows, task.estimator)
+    splitter, params = check_cv(cv, y, classifier=is_classifier(task.estimator)), task.routed.split
+    params = task.cut(params, rows)
+    numbers = np.arange(n_rows(X)) if rows is None else rows
+    drawn = splitter.split(X, y, **params)
+    splits = [(numbers[train], numbers[test]) for train, test in drawn]
+    if not splits:
+        raise ValueError(NO_FITS)
+    if (promised := splitter.get_n_splits(X, y, **params)) != len(splits):
+        raise ValueError(
+            "cv.split and cv.get_n_splits return inconsistent results. "
+            f"Expected {promised} splits, got {len(splits)}."
+        )
+    return splits
+
+
+def on_workbench(
+    task: Task, estimator: Any, limits: Limits, n_candidates: int, n_batches: int,
+    work: Callable[[Workbench], T],
+) -> T:  # fmt: skip
+    """Do a task's work within the limits. "auto" follows the SVM's own device and trainer."""
+    svm, load = last_step(estimator), Load(0, 0)
+    with limits.applied():
+        chosen = limits
+        if native_class(svm) and task.y is not None:
+            own = Limits.current(getattr(svm, "device", "auto"), getattr(svm, "trainer", "auto"))
+            with own.applied():
+                chosen = Limits.current(limits.device, limits.trainer)
+            n_classes = len(set(np.ravel(task.y).tolist())) if is_classifier(svm) else 2
+            n_features = min([*getattr(task.X, "shape", ())[1:2], FEATURES_PER_LOOKUP])
+            n_fits = n_candidates * len(task.splits)
+            load = Load.of_training(n_rows(task.X), n_features, n_classes, n_fits, n_batches)
+        return run_on(chosen, load, lambda on: work(Workbench(on, chosen.trainer)), task.source)
