@@ -30,6 +30,7 @@ class Evaluator:
         self.reasons: dict[str, None] = {}  # why candidates were fitted one by one
         self._joblib = Limits.current().n_jobs, pre_dispatch
         self._checked: set[Any] = set()
+        self._valid: set[Any] = set()
         self._first_rows: dict[Any, int] = {}
         self._bar: Any = None
         self._best = -np.inf
@@ -88,8 +89,11 @@ class Evaluator:
         return self.results.means(rows)
 
     def _is_valid(self, row: int, resolved: Resolved) -> bool:
+        key = id(resolved.defaults), *resolved.changed  # what is left as it was, is checked once
         try:
-            check_parameters(resolved.parameters, resolved.kind.__name__)
+            unchecked = resolved.changed if key in self._valid else resolved.parameters
+            check_parameters(unchecked, resolved.kind.__name__)
+            self._valid.add(key)
         except ValueError as error:
             self.results.fail([row], range(len(self.task.splits)), error)
             return False

@@ -12,17 +12,7 @@ from .task import Candidate, identity
 # This bounds a ladder's solutions. It changes where warm starts come from, so it must not depend on
 # the memory budget.
 MOST_RUNGS = 16
-_UNUSED = {
-    "C",
-    "gamma",
-    "coef0",
-    "degree",
-    "shrinking",
-    "cache_size",
-    "verbose",
-    "device",
-    "trainer",
-}
+_APART = {"C", "gamma", "coef0", "degree"}  # the ladder itself, and the kernel's function
 
 
 class Family(NamedTuple):
@@ -50,18 +40,21 @@ def group(candidates: Iterable[tuple[int, Resolved]]) -> list[Clan]:
     """Group candidates whose parameters are valid, given their rows in the results."""
     found: dict[Any, tuple[Resolved, dict[float, list[int]]]] = {}
     for row, resolved in candidates:
-        kind, setting, own = resolved
+        kind, setting, defaults, changed = resolved
+        own = resolved.parameters
         key = (
             (kind, *((name, identity(value)) for name, value in sorted(setting.items()))),
             kernel_function(own["kernel"], own["gamma"], own["coef0"], own["degree"]),
-            *[identity(value) for name, value in own.items() if name not in _UNUSED],
+            id(defaults),
+            *[(name, identity(value)) for name, value in changed.items() if name not in _APART],
         )
         if key not in found:
             found[key] = resolved, defaultdict(list)
         found[key][1][float(own["C"])].append(row)
 
     clans: dict[Any, Clan] = {}
-    for key, ((kind, setting, own), by_c) in found.items():
+    for key, (resolved, by_c) in found.items():
+        kind, setting, own = resolved.kind, resolved.setting, resolved.parameters
         clan, Cs = clans.setdefault(key[0], Clan(key[0], kind, setting, [])), sorted(by_c)
         for begin in range(0, len(Cs), MOST_RUNGS):
             rungs = Cs[begin : begin + MOST_RUNGS]

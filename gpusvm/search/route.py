@@ -50,7 +50,12 @@ class Resolved(NamedTuple):
 
     kind: Any  # SVC or SVR
     setting: Candidate  # for the pipeline's earlier steps
-    parameters: Candidate  # all of the SVM's
+    defaults: Candidate  # the SVM's own parameters: one object for each SVM
+    changed: Candidate  # those that the candidate sets
+
+    @property
+    def parameters(self) -> Candidate:
+        return self.defaults | self.changed
 
 
 class Route:
@@ -61,7 +66,9 @@ class Route:
         self.step = task.estimator.steps[-1][0] if self._svm is not task.estimator else ""
         self.has_transformers = bool(self.step) and len(task.estimator.steps) > 1
         self.prefix = f"{self.step}__" if self.step else ""
-        self._defaults: dict[int, Candidate] = {}
+        self._known: dict[
+            int, tuple[Any, Any, Candidate]
+        ] = {}  # each SVM, its class and parameters
         self.weights, self.transformer_params = None, dict(task.routed.fit)
         self._obstacle = self._find_obstacle()
 
@@ -90,7 +97,11 @@ class Route:
     def resolve(self, candidate: Candidate) -> Resolved | str:
         """Return what the engine needs to score a candidate, or the reason why it cannot."""
         svm = candidate.get(self.step, self._svm)
-        if not (kind := native_class(svm)):
+        if id(svm) not in self._known:
+            kind = native_class(svm)
+            self._known[id(svm)] = svm, kind, native_parameters(svm, kind) if kind else {}
+        _, kind, defaults = self._known[id(svm)]
+        if not kind:
             return f"{type(svm).__name__} is not exactly SVC or SVR"
         if self._obstacle or "steps" in candidate:
             return self._obstacle or "the pipeline's steps are searched over"
@@ -102,14 +113,11 @@ class Route:
                     own[name[n:]] = value
                 elif name != self.step:
                     setting[name] = value
-        if id(svm) not in self._defaults:
-            self._defaults[id(svm)] = native_parameters(svm, kind)
-        defaults = self._defaults[id(svm)]
-        parameters = defaults | own
-        if callable(parameters["kernel"]):
+        kernel = own.get("kernel", defaults["kernel"])
+        if callable(kernel):
             return "the kernel is a function"
-        if self.has_transformers and identity(parameters["kernel"]) == (str, "precomputed"):
+        if self.has_transformers and identity(kernel) == (str, "precomputed"):
             return "a pipeline computes the kernel"
-        if len(parameters) > len(defaults):
-            parameters = {name: parameters[name] for name in defaults}
-        return Resolved(kind, setting, parameters)
+        if not own.keys() <= defaults.keys():  # such as cuML's nochange_steps
+            own = {name: value for name, value in own.items() if name in defaults}
+        return Resolved(kind, setting, defaults, own)
