@@ -3,9 +3,13 @@
 from pathlib import Path
 
 import pytest
-from sklearn.utils.parallel import Parallel, delayed
 
 from .report import summary
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        item.add_marker(pytest.mark.timeout(0))
 
 
 def pytest_addoption(parser):
@@ -18,12 +22,6 @@ def pytest_addoption(parser):
     parser.addoption(
         "--no-peers", action="store_true", help="time gpusvm alone, and check no scores"
     )
-
-
-@pytest.fixture(scope="session", autouse=True)
-def started_workers():
-    """Peers are not charged for starting joblib's processes."""
-    Parallel(-1)(delayed(exec)("import sklearn.svm") for _ in range(64))
 
 
 def pytest_terminal_summary(terminalreporter, config):

@@ -163,6 +163,7 @@ def tour():
     X, y = workloads.generated(size(700, 12), 3, 2)(Path())
     for rows in slice(size(90, 8)), slice(None):
         ours(Work(X[rows], y[rows], {"C": [1, 300], "gamma": [0.05]}, size(4, 2)), device="cuda")
+    gpusvm.LSSVC(kernel="hybrid", device="cuda").fit(X[:40], y[:40]).predict(X[:5])
     gpusvm.SVR(device="cuda").fit(X[:40], X[:40, 0]).predict(X[:5])
 
 

@@ -5,12 +5,24 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
+from importlib.util import find_spec
 from time import perf_counter
 from typing import Any
 
 import psutil
+from sklearn.utils.parallel import Parallel, delayed
 
 from gpusvm.devices import n_threads
+
+
+def start_workers() -> None:
+    """Peers are not charged for starting joblib's processes, or for importing libraries there."""
+    modules = "sklearn.svm, sklearn.pipeline" + ", sklearnex.svm" * bool(find_spec("sklearnex"))
+    exec(f"import {modules}")
+    Parallel(-1)(
+        delayed(exec)(f"import time, {modules}; time.sleep(0.01)")
+        for _ in range(8 * n_threads(None))
+    )
 
 
 def _resident(processes: list[psutil.Process]) -> int:

@@ -22,12 +22,18 @@ def fastest_peer(run: dict[str, Any]) -> tuple[str, float] | None:
     agreeing = {
         name: peer["seconds"]
         for name, peer in info.get("peers", {}).items()
-        if peer["gap"] <= TOLERANCE
+        if peer["gap"] is not None and peer["gap"] <= TOLERANCE
     }
     if not agreeing or info["gap"] > TOLERANCE:
         return None
     name = min(agreeing, key=agreeing.__getitem__)
     return name, agreeing[name] / run["stats"]["median"]
+
+
+def _peer(name: str, seconds: float, mb: float, gap: float | None) -> str:
+    if gap is None:
+        return f"{name} over {seconds:.3g}"
+    return f"{name} {seconds:.3g}, {mb:.0f}" + f" (disagrees by {gap:.3f})" * (gap > TOLERANCE)
 
 
 def _reached(info: dict[str, Any]) -> str:
@@ -47,9 +53,7 @@ def summary(runs: list[dict[str, Any]], cpu: dict[str, Any]) -> str:
     for run in runs:
         info, fastest = run["extra_info"], fastest_peer(run)
         peers = [
-            f"{'**' + name + '**' if fastest and name == fastest[0] else name} "
-            f"{peer['seconds']:.3g}, {peer['mb']:.0f}"
-            + (f" (disagrees by {peer['gap']:.3f})" if peer["gap"] > TOLERANCE else "")
+            _peer(f"**{name}**" if fastest and name == fastest[0] else name, **peer)
             for name, peer in info.get("peers", {}).items()
         ]
         missed = " missed" if fastest and fastest[1] < info["target"] else ""

@@ -53,7 +53,9 @@ def tpe(model, X, y, space, seed):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", [*BY_NAME, "random", "Optuna TPE"])
+@pytest.mark.parametrize(
+    "name", [*(name for name in BY_NAME if name != "refine"), "random", "Optuna TPE"]
+)
 @pytest.mark.parametrize("problem", PROBLEMS)
 def test_optimizer(benchmark, pytestconfig, problem, name):
     if pytestconfig.option.quick:

@@ -1,5 +1,6 @@
 """Each search, timed beside its peers."""
 
+import signal
 from functools import partial
 
 import numpy as np
@@ -8,8 +9,8 @@ import pytest
 from gpusvm import SVC, SearchCV
 from gpusvm.optimizers import PSO
 
-from .contenders import REFERENCE, Work, ours, peers
-from .measure import measured
+from .contenders import Work, ours, peers
+from .measure import measured, start_workers
 from .report import TOLERANCE
 from .workloads import WORKLOADS
 
@@ -27,11 +28,31 @@ def swarm(work, population, generations):
     )
 
 
-def time_peer(run):
-    """Return the scores, the median seconds and the peak memory."""
-    scores, seconds, mb = measured(run)
-    more = [measured(run)[1] for _ in range(min(4, int(SECONDS / seconds)))]
-    return scores, np.median([seconds, *more]), mb
+def _give_up(*_):
+    raise TimeoutError
+
+
+def time_peers(runs):
+    """Yield each peer's name, result, median seconds and peak memory.
+
+    One that is still running well after the fastest has finished is stopped, and has no result.
+    """
+    limit = 0
+    for name, run in runs.items():
+        signal.signal(signal.SIGALRM, _give_up)
+        start_workers()
+        signal.setitimer(signal.ITIMER_REAL, limit)
+        try:
+            result, seconds, mb = measured(run)
+        except TimeoutError:
+            yield name, None, limit, 0
+            continue
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        more = [measured(run)[1] for _ in range(min(4, int(SECONDS / seconds)))]
+        seconds = np.median([seconds, *more])
+        limit = min(limit or np.inf, 1.1 * seconds + 1)
+        yield name, result, seconds, mb
 
 
 @pytest.mark.filterwarnings("ignore:The least populated class")
@@ -67,15 +88,15 @@ def test_search(benchmark, pytestconfig, workload):
         scores, scale = scores["mean_test_score"][sample], len(rows) / SAMPLE
         info["note"] = f"; scaled from {SAMPLE} of {len(rows):,} distinct candidates"
         work = work._replace(grid=grid)
-    timed = {name: time_peer(partial(peer, work)) for name, peer in peers(work).items()}
-    expected = timed[REFERENCE][0]
+    timed = list(time_peers({name: partial(peer, work) for name, peer in peers(work).items()}))
+    expected = timed[0][1]
     info["gap"] = np.abs(scores - expected).max()
     info["peers"] = {
         name: {
             "seconds": seconds * scale,
             "mb": mb,
-            "gap": np.nan_to_num(np.abs(found - expected), nan=1).max(),
+            "gap": None if found is None else np.nan_to_num(np.abs(found - expected), nan=1).max(),
         }
-        for name, (found, seconds, mb) in timed.items()
+        for name, found, seconds, mb in timed
     }
     assert info["gap"] <= TOLERANCE

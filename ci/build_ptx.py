@@ -34,6 +34,8 @@ CALLED = "_column|_fetch|settle|smo"
 def annotate(module: bytes, roll: bool) -> bytes:
     """Add to a module's LLVM what numba-cuda has no options for."""
     text = re.sub(r"(?m)^(@\S*_cudapy_smem\S* =)", r"\1 internal", module.decode())
+    # No barrier may be copied into both arms of a branch that only the leader takes.
+    text = re.sub(r'(?m)^((?:define|declare) .*@"_ZN6gpusvm.*\))(.*)$', r"\1 convergent\2", text)
     if roll:
         text = re.sub(r"(?m)^(define .*\))(.*)$", r"\1 optsize\2", text)
     return re.sub(rf"(?m)^(define .*\d(?:{CALLED})B\d.*\))(.*)$", r"\1 noinline\2", text).encode()

@@ -4,17 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .models.ensemble import AccuracyWeightedEnsemble
+    from .models.fuzzy import NeuroFuzzyClassifier
     from .search.grid import GridSearchCV, RandomizedSearchCV
     from .search.population import SearchCV
     from .search.validation import cross_val_score, cross_validate, permutation_test_score
     from .svm.gram import gram
+    from .svm.least_squares import LSSVC, LSSVR
     from .svm.svc import SVC
     from .svm.svr import SVR
 
 __all__ = [
+    "LSSVC",
+    "LSSVR",
     "SVC",
     "SVR",
+    "AccuracyWeightedEnsemble",
     "GridSearchCV",
+    "NeuroFuzzyClassifier",
     "RandomizedSearchCV",
     "SearchCV",
     "cross_val_score",
@@ -25,6 +32,10 @@ __all__ = [
 
 # Loaded on first use, so that `gpusvm --help` does not wait for scikit-learn.
 _HOMES = {
+    "AccuracyWeightedEnsemble": ".models.ensemble",
+    "LSSVC": ".svm.least_squares",
+    "LSSVR": ".svm.least_squares",
+    "NeuroFuzzyClassifier": ".models.fuzzy",
     "GridSearchCV": ".search.grid",
     "RandomizedSearchCV": ".search.grid",
     "SearchCV": ".search.population",
@@ -38,8 +49,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "optimizers":
-        return import_module(".optimizers", __name__)
+    if name in ("features", "optimizers", "stats"):
+        return import_module(f".{name}", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module 'gpusvm' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name], __name__), name)

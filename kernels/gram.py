@@ -5,7 +5,7 @@ So a value does not depend on the tile that it was computed in, or on whether it
 
 from typing import Any
 
-from .jobs import LINEAR, POLY, RBF, Columns, GramJob, Kernel
+from .jobs import HYBRID, LINEAR, POLY, RBF, Columns, GramJob, Kernel
 from .loops import padded
 from .signals import stopped
 from .structs import I32, Lanes, Ptr
@@ -38,7 +38,7 @@ PANEL_VALUES = 4096  # features of the columns in use at once: 32 KB, to stay in
 
 
 @routine
-def of_product(kernel: Kernel, product: Lanes) -> Lanes:
+def _of_product(kernel: Kernel, product: Lanes) -> Lanes:
     """Apply one of the kernels that depend on the inner product alone."""
     if kernel.kind == LINEAR:
         return product
@@ -55,12 +55,16 @@ def of_product(kernel: Kernel, product: Lanes) -> Lanes:
 
 
 @inline
-def _value(kernel: Kernel, product: Lanes, norms: Lanes) -> Lanes:
+def kernel_value(kernel: Kernel, product: Lanes, norms: Lanes) -> Lanes:
     """Apply the kernel, given the sum of two squared lengths. Equal rows are at distance zero."""
-    if kernel.kind != RBF:
-        return of_product(kernel, product)
+    if kernel.kind != RBF and kernel.kind != HYBRID:
+        return _of_product(kernel, product)
     distance = fma(product, -2.0, norms)
-    return exp2(where(distance > norms * kernel.noise, distance * (-LOG2_E * kernel.gamma), 0.0))
+    value = exp2(where(distance > norms * kernel.noise, distance * (-LOG2_E * kernel.gamma), 0.0))
+    if kernel.kind == RBF:
+        return value
+    x = fma(product, kernel.gamma, 1.0)
+    return fma(value, kernel.coef0, x * x * (1.0 - kernel.coef0))
 
 
 @routine
@@ -99,7 +103,7 @@ def _four_rows(
             p0, p1 = fma(z, x0[k], p0), fma(z, x1[k], p1)
             p2, p3 = fma(z, x2[k], p2), fma(z, x3[k], p3)
         for r in range(4):
-            value = _value(kernel, p0, load(norms, t) + row_norms[rows[r]])
+            value = kernel_value(kernel, p0, load(norms, t) + row_norms[rows[r]])
             store_before(at(out, places[r] * stride), t, value, end)
             p0, p1, p2 = p1, p2, p3
 
@@ -134,7 +138,7 @@ def _one_row(
         panel = at(panels, t * d)
         for k in range(d):
             product = fma(load(panel, k * WIDTH), x[k], product)
-        store_before(out, t, _value(kernel, product, load(norms, t) + norm), end)
+        store_before(out, t, kernel_value(kernel, product, load(norms, t) + norm), end)
 
 
 @routine

@@ -3,8 +3,8 @@
 from .structs import F32, F64, I32, Ptr, Struct
 
 WARP, BLOCK = 32, 256  # the lanes of a team on a card
-KINDS = ("linear", "poly", "rbf", "sigmoid")
-LINEAR, POLY, RBF, SIGMOID = range(4)
+KINDS = ("linear", "poly", "rbf", "sigmoid", "hybrid")
+LINEAR, POLY, RBF, SIGMOID, HYBRID = range(5)
 CONVERGED, UNCONVERGED, NOT_FINITE = range(3)
 
 MAX_BLOCK_ROWS = 2000  # the largest working set
@@ -22,7 +22,7 @@ class Kernel(Struct):
     kind: int
     degree: int
     gamma: float
-    coef0: float
+    coef0: float  # for the hybrid kernel, the share of its RBF part
     n_features: int
     rows: F64  # (n_rows, n_features)
     columns: F64  # (n_columns, n_features)

@@ -1,7 +1,7 @@
 """A programme's cache of kernel rows. What it holds changes no value, only the time taken."""
 
-from .gram import compute_rows, of_product, pack
-from .jobs import RBF, Kernel, Programme
+from .gram import compute_rows, kernel_value, pack
+from .jobs import Kernel, Programme
 from .loops import fill, padded
 from .structs import F32, I32, Ptr
 from .team import WIDTH, at, gather, inline, item, leader, load, routine, store, sync
@@ -28,10 +28,8 @@ def use_kernel(programme: Programme, kernel: Ptr[Kernel]) -> None:
         programme.kernel, programme.n_filled, programme.cursor = kernel, 0, 0
     pack(function, programme.columns, length)
     for t in range(0, length, WIDTH):
-        if function.kind == RBF:
-            store(programme.diagonal, t, 1.0)
-        else:
-            store(programme.diagonal, t, of_product(function, load(programme.columns.norms, t)))
+        norms = load(programme.columns.norms, t)
+        store(programme.diagonal, t, kernel_value(function, norms, norms + norms))
     sync()
 
 

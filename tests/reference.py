@@ -7,6 +7,8 @@ def kernel_matrix(X, Z, kernel="rbf", gamma=1.0, coef0=0.0, degree=3):
     if kernel == "rbf":
         return np.exp(-gamma * ((X[:, None] - Z) ** 2).sum(axis=2))
     products = X @ Z.T
+    if kernel == "hybrid":
+        return coef0 * kernel_matrix(X, Z, "rbf", gamma) + (1 - coef0) * (gamma * products + 1) ** 2
     if kernel == "linear":
         return products
     return (

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from gpusvm.cli.app import app
 from gpusvm.cli.columns import Table
-from gpusvm.cli.splitting import find_units, split_units
+from gpusvm.search.replicates import find_units, split_units
 
 from .cases import DATA, clouds, needs_data
 
@@ -109,7 +109,7 @@ def test_replicates_score_chance_once_grouped(tune):
 def test_copies_and_groups_stay_together(groups):
     labels = np.tile(y, 2)
     units = find_units(
-        Table(pd.DataFrame(np.tile(X, (2, 1))), labels, None if groups is None else groups % 45)
+        *Table(pd.DataFrame(np.tile(X, (2, 1))), labels, None if groups is None else groups % 45)
     )
     assert (units[:90] == units[90:]).all()
     assert groups is None or (pd.Series(units).groupby(groups).nunique() == 1).all()

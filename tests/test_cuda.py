@@ -15,7 +15,7 @@ from .cases import assert_devices_agree, clouds, folds, waves, words
 from .emulation.memory import KernelFault
 
 
-@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "sigmoid"])
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "sigmoid", "hybrid"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_gram(cuda, kernel, dtype):
     X, _ = clouds(46, 3)

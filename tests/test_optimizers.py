@@ -9,7 +9,7 @@ from scipy.stats import loguniform, norm, randint
 from sklearn.model_selection import KFold, cross_val_score
 
 from gpusvm import SVC, GridSearchCV, SearchCV
-from gpusvm.optimizers import BOA, BY_NAME, DE, GA, PSO, Bayes, GreyWolf, SalpSwarm
+from gpusvm.optimizers import BOA, BY_NAME, DE, GA, PSO, Bayes, CoarseToFine, GreyWolf, SalpSwarm
 from gpusvm.optimizers.boa import chow_liu
 from gpusvm.search.space import Space
 
@@ -42,7 +42,7 @@ def test_finds_the_optimum_among_many_local_ones(kind, seed):
 
 
 @given(
-    st.sampled_from(list(BY_NAME.values())),
+    st.sampled_from([PSO, DE, GA, GreyWolf, SalpSwarm, Bayes, BOA]),
     st.integers(4, 30),
     st.integers(1, 5),
     st.integers(0, 99),
@@ -84,6 +84,18 @@ def test_salps_follow_the_one_before():
 
 def test_a_bayesian_batch_holds_distinct_points():
     assert all(len(np.unique(batch, axis=0)) == 8 for batch in run(Bayes(8), bumpy, 2, 4))
+
+
+def test_the_published_two_step_grid():
+    space = {"C": loguniform(2.0**-5, 2.0**15), "gamma": loguniform(2.0**-15, 2.0**3)}
+    search = SearchCV(SVC(), space, optimizer=CoarseToFine((11, 10), 17), max_evals=999, cv=2)
+    results = search.fit(X, y).cv_results_
+    powers = np.log2([list(candidate.values()) for candidate in results["params"]]).round(6)
+    assert set(map(tuple, powers[:110])) == {
+        (c, g) for c in range(-5, 16, 2) for g in range(-15, 4, 2)
+    }
+    steps = powers[110:] - powers[results["mean_test_score"][:110].argmax()]
+    assert set(map(tuple, 4 * steps)) == {(c, g) for c in range(-8, 9) for g in range(-8, 9)}
 
 
 def test_the_tree_finds_a_chain_of_dependencies():
@@ -134,8 +146,8 @@ def test_search_rivals_a_grid_and_reports_true_scores(name):
     )
     assert search.best_score_ >= grid.fit(X, y).best_score_ - 0.02
     results = search.cv_results_
-    assert len(results["params"]) == 103
-    for row in 0, 50, 102:
+    assert len(results["params"]) == (98 if name == "refine" else 103)
+    for row in 0, 50, -1:
         expected = cross_val_score(
             sklearn.svm.SVC(**results["params"][row]), X, y, cv=folds()
         ).mean()

@@ -1,41 +1,13 @@
-"""The shipped PTX, and what importing the package does."""
+"""What importing the package does, and the script for a machine with a card."""
 
 import json
-import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from gpusvm.kernels.jobs import SHIPPED
-from gpusvm.kernels.sources import ptx_path, source_digest
 
 ROOT = Path(__file__).parents[1]
-FILES = {path.name: path for path in (ptx_path(*kernel) for kernel in SHIPPED)}
-
-
-@pytest.mark.parametrize("name", FILES)
-def test_the_ptx_is_current(name):
-    header = FILES[name].read_text().partition("\n")[0]
-    assert f"{source_digest():x}" in header, "the kernels have changed: run ci/ptx"
-
-
-@pytest.mark.skipif(not shutil.which("ptxas"), reason="no ptxas")
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90", "sm_120"])
-@pytest.mark.parametrize("name", FILES)
-def test_the_ptx_assembles(name, architecture, tmp_path):
-    command = [
-        "ptxas",
-        "-v",
-        f"-arch={architecture}",
-        FILES[name],
-        "-o",
-        tmp_path / "out",
-    ]
-    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "entry function" in log
-    assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}
 
 
 def test_a_cpu_search_imports_nothing_of_cuda():

@@ -11,7 +11,18 @@ from xml.etree import ElementTree
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gpusvm import SVC, SVR, GridSearchCV, RandomizedSearchCV, SearchCV
+from gpusvm import (
+    LSSVC,
+    LSSVR,
+    SVC,
+    SVR,
+    AccuracyWeightedEnsemble,
+    GridSearchCV,
+    NeuroFuzzyClassifier,
+    RandomizedSearchCV,
+    SearchCV,
+    features,
+)
 
 FILES = "sklearn.svm.tests.test_svm", "sklearn.model_selection.tests.test_search"
 # scikit-learn's own SVC and SVR are exempt from these.
@@ -46,6 +57,12 @@ def test_nine_tenths_of_them_pass(tmp_path):
         SVC(probability=True),
         SVC(kernel="precomputed"),
         SVR(),
+        SVC(kernel="hybrid"),
+        LSSVC(),
+        LSSVR(),
+        AccuracyWeightedEnsemble(),
+        NeuroFuzzyClassifier(),
+        *(getattr(features, name)() for name in features.__all__),
         GridSearchCV(SVC(), SPACE, cv=2, error_score="raise"),
         GridSearchCV(SVR(), SPACE, cv=2, error_score="raise"),
         RandomizedSearchCV(SVC(), SPACE, n_iter=2, cv=2, error_score="raise", random_state=0),

@@ -61,7 +61,7 @@ functions = st.one_of(
         st.sampled_from([0.0, 1.0]),
         st.integers(1, 3),
     ),
-    st.just(KernelFunction("linear")),
+    st.sampled_from([KernelFunction("linear"), KernelFunction("hybrid", 0.2, 0.7)]),
 )
 
 

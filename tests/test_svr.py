@@ -39,7 +39,7 @@ def test_fitted_attributes(options):
         np.testing.assert_allclose(
             getattr(ours, name), getattr(theirs, name), atol=1e-3, strict=True
         )
-    assert ours.get_params().keys() == {*theirs.get_params(), "device", "trainer"}
+    assert ours.get_params().keys() == {*theirs.get_params(), "mix", "device", "trainer"}
 
 
 def test_no_support_vectors():

@@ -60,7 +60,9 @@ def _plain_messages() -> Iterator[None]:
 def tune(
     file: Annotated[Path, typer.Argument(help="A CSV file with a header row.")],
     target: Annotated[str, typer.Option(help="The column of classes to predict.")],
-    optimizer: Annotated[str, typer.Option(help="pso, de, ga, gwo, ssa, bayes or boa.")] = "pso",
+    optimizer: Annotated[
+        str, typer.Option(help="pso, de, ga, gwo, ssa, bayes, boa or refine.")
+    ] = "pso",
     max_evals: Annotated[int, typer.Option(min=1, help="How many candidates to score.")] = 100,
     group: Annotated[
         str | None, typer.Option(help="A column whose equal rows stay on one side of every split.")

@@ -10,10 +10,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from gpusvm import SVC, SearchCV
+from gpusvm.search.replicates import N_FOLDS, find_units, split_units
 
 from .columns import Table
 from .output import say
-from .splitting import N_FOLDS, find_units, split_units
 
 C_RANGE = 0.1, 1000.0
 GAMMA_RANGE = 0.001, 10.0  # over the number of columns, which squared distances grow with
@@ -34,7 +34,7 @@ def tune_table(
     if (counts < N_FOLDS).any():
         rare = ", ".join(classes[counts < N_FOLDS])
         say(f"Warning: classes with fewer than {N_FOLDS} rows, which some folds lack: {rare}.")
-    units = find_units(table)
+    units = find_units(*table)
     train, test = split_units(labels, units, seed)[0]
 
     prepare = StandardScaler()

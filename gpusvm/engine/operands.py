@@ -170,6 +170,10 @@ class Operands:
         if self._is_table or not len(rows):
             return X[np.ix_(rows, columns)] if len(rows) else np.empty((0, len(columns)))
         kind, gamma, coef0, degree = function
+        if kind == "hybrid":
+            parts = KernelFunction("rbf", gamma), KernelFunction("poly", gamma, 1.0, 2)
+            radial, quadratic = (self.on_host(part, rows, columns) for part in parts)
+            return coef0 * radial + (1 - coef0) * quadratic
         if kind == "poly":  # scikit-learn's refuses degree zero
             return (gamma * pairwise_kernels(X[rows], Z[columns]) + coef0) ** degree
         gamma = max(gamma, np.finfo(float).tiny)
@@ -180,7 +184,9 @@ class Operands:
     def check_range(self, function: KernelFunction, largest: float = LARGEST_VALUE) -> None:
         """Refuse a kernel whose values could overflow."""
         bound = self.largest_product
-        if function.kind == "poly":
+        if function.kind == "hybrid":
+            function = function._replace(coef0=1.0, degree=2)
+        if function.kind in ("poly", "hybrid"):
             with np.errstate(over="ignore"):
                 bound = np.float64(function.gamma * bound + abs(function.coef0)) ** function.degree
         if not (

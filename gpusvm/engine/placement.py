@@ -121,3 +121,11 @@ def run_on(limits: Limits, load: Load, work: Callable[[Device], T], source: Any 
             warnings.warn(f"Using the CPU in place of {card.name}: {error}.", stacklevel=3)
     with open_device("cpu") as cpu:
         return work(cpu)
+
+
+def predict_on(device: str, load: Load, work: Callable[[Device], T], source: Any) -> T:
+    """Run a fitted model, which may have been trained on a card that this machine lacks."""
+    try:
+        return run_on(Limits.current(device, "native"), load, work, source)
+    except NoCardError:
+        return run_on(Limits.current("cpu", "native"), load, work)

@@ -45,8 +45,8 @@ def for_search(trainer: str) -> Proposer | None:
 
 def for_fit(trainer: str, device: Device, pairs: Pairs, ladder: Ladder) -> Proposer | None:
     """Return cuML if it was asked for, or if it is installed and the problem suits it."""
-    operands, _ = ladder.kernels[0]
-    on_features = operands.features is not None
+    operands, function = ladder.kernels[0]
+    on_features = operands.features is not None and function.kind != "hybrid"
     suits = device.is_card and on_features and pairs.variables.n.min() >= LEAST_ROWS
     if trainer == "cuml" or (trainer == "auto" and suits and has_cuml()):
         return partial(_propose, _import_cuml(), on_features)

@@ -2,13 +2,14 @@
 
 from copy import deepcopy
 
-from .base import Evolving, Optimizer
+from .base import Optimizer
 from .bayes import Bayes
 from .boa import BOA
 from .de import DE
 from .ga import GA
 from .gwo import GreyWolf
 from .pso import PSO
+from .refine import CoarseToFine
 from .ssa import SalpSwarm
 
 __all__ = [
@@ -18,13 +19,14 @@ __all__ = [
     "GA",
     "PSO",
     "Bayes",
+    "CoarseToFine",
     "GreyWolf",
     "Optimizer",
     "SalpSwarm",
     "make_optimizer",
 ]
 
-BY_NAME: dict[str, type[Evolving]] = {
+BY_NAME: dict[str, type[Optimizer]] = {
     "pso": PSO,
     "de": DE,
     "ga": GA,
@@ -32,6 +34,7 @@ BY_NAME: dict[str, type[Evolving]] = {
     "ssa": SalpSwarm,
     "bayes": Bayes,
     "boa": BOA,
+    "refine": CoarseToFine,
 }
 
 

@@ -1,7 +1,7 @@
 """What the optimisers share."""
 
 from abc import ABC, abstractmethod
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
@@ -21,15 +21,10 @@ class Optimizer(Protocol):
         """Forget any earlier run."""
 
     def ask(self) -> Points:
-        """Return the next population."""
+        """Return the next population. An empty one ends the search."""
 
     def tell(self, scores: ArrayLike) -> None:
         """Take that population's scores. A point that failed scores NaN."""
-
-
-def check_range(name: str, value: float, low: float, high: float) -> None:
-    if not (isinstance(value, Real) and low <= value <= high):
-        raise ValueError(f"{name} must be a number from {low} to {high}; got {value!r}.")
 
 
 class Evolving(ABC):

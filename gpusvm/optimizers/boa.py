@@ -7,7 +7,9 @@ from numpy.typing import NDArray
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from scipy.special import entr
 
-from .base import Evolving, Points, Scores, check_range
+from gpusvm.parameters import check_range
+
+from .base import Evolving, Points, Scores
 
 PRIOR = 0.5  # of a point, spread over the bins, so that none is ever ruled out
 

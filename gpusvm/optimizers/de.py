@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .base import Evolving, Points, Scores, check_range
+from gpusvm.parameters import check_range
+
+from .base import Evolving, Points, Scores
 
 
 @dataclass

@@ -13,9 +13,10 @@ from sklearn import config_context
 from gpusvm.engine import trainers
 from gpusvm.engine.batch import Batch, solve_ladders
 from gpusvm.engine.checks import check_solution
+from gpusvm.engine.ladders import Ladder
+from gpusvm.engine.spectral import SpectralBatch, code
 from gpusvm.kernels.jobs import NOT_FINITE, UNCONVERGED
 from gpusvm.svm.base import NOT_FINITE_MESSAGE
-from gpusvm.svm.svc import SVC
 
 from .blocks import Block, Sample
 from .families import Clan, Family, group
@@ -27,6 +28,7 @@ from .route import Resolved, Route
 from .task import Task
 
 FEATURE_SHARE = 0.15  # of the budget: once for blocks that are kept, and once for inner products
+MOST_VALUES = 2**22  # decision values of least-squares SVMs in one batch
 MOST_BLOCKS = 256  # that are kept for later generations
 
 
@@ -44,7 +46,7 @@ class BatchedScorer:
 
     def sample(self, kind: Any) -> Sample:
         if kind not in self._samples:
-            self._samples[kind] = Sample(self.task, self.route, self.bench, kind is SVC)
+            self._samples[kind] = Sample(self.task, self.route, self.bench, kind)
         return self._samples[kind]
 
     def metrics(self, sample: Sample) -> dict[str, Metric | None]:
@@ -86,6 +88,21 @@ class BatchedScorer:
                 for done in self._score_block(block, clan) if block.indices else ():
                     yield done if folds is partition[-1] else [], len(done) / len(partition)
 
+    def _solve(self, block: Block, ladders: list[Ladder]) -> Iterator[tuple[list[int], Any]]:
+        device, targets = self.bench.device, block.sample.targets
+        if not block.sample.is_spectral:
+            yield from solve_ladders(device, block.pairs, block.folds, ladders, self._proposer)
+            return
+        Y = code(targets.values, len(targets.classes) if targets.classifies else None)
+        n_scored = sum(block.electorate(part).bounds[-1] for part in self.task.parts(0))
+        size = (
+            MOST_VALUES // (n_scored * Y.shape[1] * max([1, *(len(one.Cs) for one in ladders)])) + 1
+        )
+        for first in range(0, len(ladders), size):
+            members = list(range(len(ladders)))[first : first + size]
+            some = ladders[first : first + size]
+            yield members, SpectralBatch(device, block.folds, some, Y, targets.classifies)
+
     def _score_block(self, block: Block, clan: Clan) -> Iterator[list[int]]:
         started, ladders, valid = perf_counter(), [], []
         for family in clan.families:
@@ -96,9 +113,7 @@ class BatchedScorer:
                 self.results.fail(family.all_rows, block.indices, error)
         self.tabulate(block, len(ladders))
         device = self.bench.device
-        for members, batch in solve_ladders(
-            device, block.pairs, block.folds, ladders, self._proposer
-        ):
+        for members, batch in self._solve(block, ladders):
             solved, families = perf_counter(), [valid[member] for member in members]
             places = np.array(
                 [
@@ -128,7 +143,8 @@ class BatchedScorer:
         results.table("fit", "time")[cells] = (solved - started) / status.size
         results.table("score", "time")[cells] = (perf_counter() - solved) / status.size
         self.trainer = "cuml" if batch.trainer == "cuml" else self.trainer
-        if batch.device.is_card:  # each candidate that takes the lead, so the winner too
+        if batch.device.is_card and not block.sample.is_spectral:
+            # Each candidate that takes the lead is checked, so the winner is too.
             means = np.nan_to_num(results.means(rows, block.indices), nan=-np.inf)
             best = int(means.argmax())
             if means[best] > self._best_checked.get(block.indices[0], -np.inf):

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
 
 from gpusvm.engine.decisions import Electorate
 from gpusvm.engine.folds import Folds
 from gpusvm.engine.ladders import Ladder
+from gpusvm.engine.spectral import check_size
 from gpusvm.svm import settings
+from gpusvm.svm.least_squares import BaseLeastSquares
 from gpusvm.svm.targets import Targets
 
 from .families import Family
@@ -25,9 +28,10 @@ MOST_FOLDS, MOST_BLOCK_VALUES = 128, 2**23
 class Sample:
     """A task's targets, weights and splits, with rows numbered as the engine numbers them."""
 
-    def __init__(self, task: Task, route: Route, bench: Workbench, classifies: bool) -> None:
+    def __init__(self, task: Task, route: Route, bench: Workbench, kind: Any) -> None:
         self.task, self.route, self.bench = task, route, bench
-        given = Targets(task.y, classifies)
+        self.is_spectral = issubclass(kind, BaseLeastSquares)
+        given = Targets(task.y, issubclass(kind, ClassifierMixin))
         bench.arrange(given.labels)
         self.targets = copy(given)
         self.targets.values = given.values[bench.order]
@@ -41,6 +45,8 @@ class Sample:
     def partition(self) -> list[list[int]]:
         """Return the folds of each block."""
         width, n_folds = len(self.targets.classes) - 1, len(self.task.splits)
+        if self.whole and self.is_spectral:  # all folds share one decomposition
+            return [list(range(n_folds))]
         if self.whole is None:
             width = max(width, *getattr(self.task.X, "shape", ())[1:2], 1)
         size = min(MOST_FOLDS, max(1, MOST_BLOCK_VALUES // (len(self.weights) * width)))
@@ -65,6 +71,8 @@ class Block:
             except Exception as error:
                 self.errors[fold] = error
         self._known: dict[Any, Any] = {}
+        if sample.is_spectral:
+            check_size(bench.device, n)
         if self.indices:
             counts = [np.bincount(sample.rows(fold), minlength=n) for fold in self.indices]
             self.folds = Folds(bench.device, np.array(counts) * sample.weights)
@@ -115,11 +123,13 @@ class Block:
         kernels = [
             (
                 view.operands(kernel),
-                settings.kernel_function(kernel, g, own["coef0"], own["degree"]),
+                settings.kernel_function(own, g),
             )
             for view, g in found
         ]
         for operands, function in kernels:
             operands.check_range(function)
         weights, epsilon = self._class_weights(own.get("class_weight")), own.get("epsilon", 0.0)
-        return Ladder(kernels, weights, family.Cs, own["tol"], own["max_iter"], epsilon)
+        return Ladder(
+            kernels, weights, family.Cs, own.get("tol", 0.0), own.get("max_iter", -1), epsilon
+        )

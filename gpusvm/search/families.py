@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from gpusvm.svm.least_squares import BaseLeastSquares
 from gpusvm.svm.settings import kernel_function
 
 from .route import Resolved
@@ -12,7 +13,7 @@ from .task import Candidate, identity
 # This bounds a ladder's solutions. It changes where warm starts come from, so it must not depend on
 # the memory budget.
 MOST_RUNGS = 16
-_APART = {"C", "gamma", "coef0", "degree"}  # the ladder itself, and the kernel's function
+_APART = {"C", "gamma", "coef0", "degree", "mix"}  # the ladder itself, and the kernel's function
 
 
 class Family(NamedTuple):
@@ -44,7 +45,7 @@ def group(candidates: Iterable[tuple[int, Resolved]]) -> list[Clan]:
         own = resolved.parameters
         key = (
             (kind, *((name, identity(value)) for name, value in sorted(setting.items()))),
-            kernel_function(own["kernel"], own["gamma"], own["coef0"], own["degree"]),
+            kernel_function(own, own["gamma"]),
             id(defaults),
             *[(name, identity(value)) for name, value in changed.items() if name not in _APART],
         )
@@ -56,7 +57,8 @@ def group(candidates: Iterable[tuple[int, Resolved]]) -> list[Clan]:
     for key, (resolved, by_c) in found.items():
         kind, setting, own = resolved.kind, resolved.setting, resolved.parameters
         clan, Cs = clans.setdefault(key[0], Clan(key[0], kind, setting, [])), sorted(by_c)
-        for begin in range(0, len(Cs), MOST_RUNGS):
-            rungs = Cs[begin : begin + MOST_RUNGS]
+        size = len(Cs) if issubclass(kind, BaseLeastSquares) else MOST_RUNGS
+        for begin in range(0, len(Cs), size):
+            rungs = Cs[begin : begin + size]
             clan.families.append(Family(own, rungs, [by_c[C] for C in rungs]))
     return list(clans.values())

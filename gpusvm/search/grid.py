@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 
-from gpusvm.svm.settings import store
+from gpusvm.parameters import check_count, store
 
 from .base import BaseSearch
 from .evaluator import Evaluator
-from .preparation import check_count
 from .task import Candidate
 
 

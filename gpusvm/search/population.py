@@ -8,11 +8,10 @@ import numpy as np
 
 from gpusvm.optimizers import Optimizer, make_optimizer
 from gpusvm.optimizers.base import Evolving
-from gpusvm.svm.settings import store
+from gpusvm.parameters import check_count, store
 
 from .base import BaseSearch
 from .evaluator import Evaluator
-from .preparation import check_count
 from .resident import Resident
 from .space import DECIMALS, Space
 
@@ -27,7 +26,7 @@ class SearchCV(BaseSearch):
     ----------
     param_distributions : dict or list of dicts
         For each parameter, a list of values or a ``scipy.stats`` distribution with a ``ppf``.
-    optimizer : {"pso", "de", "ga", "gwo", "ssa", "bayes", "boa"} or an optimiser
+    optimizer : {"pso", "de", "ga", "gwo", "ssa", "bayes", "boa", "refine"} or an optimiser
         See ``gpusvm.optimizers``. With several metrics, it follows the one that ``refit`` names,
         or else the first.
     max_evals : int
@@ -84,7 +83,7 @@ class SearchCV(BaseSearch):
                 f"max_time must be a positive number of seconds; got {self.max_time!r}."
             )
         optimizer = make_optimizer(self.optimizer)
-        size = optimizer.size(self.max_evals) if isinstance(optimizer, Evolving) else 1
+        size = optimizer.size(self.max_evals) if isinstance(optimizer, Evolving) else 10
         return self.max_evals, -(-self.max_evals // size)
 
     def _search(self, evaluate: Evaluator) -> None:
@@ -103,8 +102,10 @@ class SearchCV(BaseSearch):
             while True:
                 if resident:
                     scores = resident.step(left).round(DECIMALS)
-                else:
-                    scores = evaluate(space.decode(optimizer.ask()[:left])).round(DECIMALS)
+                elif len(points := optimizer.ask()[:left]):
+                    scores = evaluate(space.decode(points)).round(DECIMALS)
+                else:  # the optimiser has finished
+                    return
                 left -= len(scores)
                 stagnant = 0 if (scores > best).any() else stagnant + 1
                 best = np.fmax.reduce(scores, initial=best)

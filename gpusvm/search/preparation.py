@@ -1,5 +1,6 @@
 """Turns a caller's arguments into a task, and finds the device for it."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral, Real
@@ -14,8 +15,10 @@ from gpusvm.devices import Limits
 from gpusvm.devices.cuda import to_host
 from gpusvm.engine.operands import FEATURES_PER_LOOKUP
 from gpusvm.engine.placement import Load, run_on
+from gpusvm.features.selector import sharing_studies
 
 from .features import Workbench
+from .replicates import find_replicates, split_units
 from .route import last_step, native_class
 from .scoring import Scoring
 from .task import Rows, Split, Task, n_rows
@@ -23,11 +26,6 @@ from .task import Rows, Split, Task, n_rows
 T = TypeVar("T")
 NO_FITS = "No fits were performed. Was the CV iterator empty? Were there no candidates?"
 _FROM_PARAMS: Any = object()
-
-
-def check_count(name: str, value: Any) -> None:
-    if not isinstance(value, Integral) or int(value) < 1:
-        raise ValueError(f"{name} must be a whole number, 1 or more; got {value!r}.")
 
 
 def make_task(
@@ -47,7 +45,18 @@ def make_task(
     if groups is not _FROM_PARAMS and groups is not None:
         routed = routed._replace(split={"groups": to_host(groups)})
     indexable(X, routed.split.get("groups"))  # for its message about lengths
-    task = Task(estimator, X, y, scorers, routed, error_score, return_train_score, [], source)
+    task = Task(
+        estimator,
+        X,
+        y,
+        scorers,
+        routed,
+        error_score,
+        return_train_score,
+        [],
+        source,
+        owner == "SearchCV",
+    )
     return replace(task, splits=draw_splits(task, cv, rows))
 
 
@@ -57,6 +66,17 @@ def draw_splits(task: Task, cv: Any, rows: Rows | None = None) -> list[Split]:
     splitter, params = check_cv(cv, y, classifier=is_classifier(task.estimator)), task.routed.split
     params = task.cut(params, rows)
     numbers = np.arange(n_rows(X)) if rows is None else rows
+    if isinstance(cv, Integral | None) and (units := find_replicates(X)) is not None:
+        if cv is None and task.keeps_replicates:
+            labels = np.ravel(y) if is_classifier(task.estimator) else np.zeros(len(units))
+            return [
+                (numbers[train], numbers[test]) for train, test in split_units(labels, units, 0)
+            ]
+        warnings.warn(
+            "Most rows have an exact copy, so these folds may test on rows that they trained on. "
+            "If the copies are replicates, pass cv=StratifiedGroupKFold() and groups.",
+            stacklevel=2,
+        )
     drawn = splitter.split(X, y, **params)
     splits = [(numbers[train], numbers[test]) for train, test in drawn]
     if not splits:
@@ -75,7 +95,7 @@ def on_workbench(
 ) -> T:  # fmt: skip
     """Do a task's work within the limits. "auto" follows the SVM's own device and trainer."""
     svm, load = last_step(estimator), Load(0, 0)
-    with limits.applied():
+    with limits.applied(), sharing_studies():
         chosen = limits
         if native_class(svm) and task.y is not None:
             own = Limits.current(getattr(svm, "device", "auto"), getattr(svm, "trainer", "auto"))

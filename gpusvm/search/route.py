@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
 from gpusvm.engine.trainers import is_cuml_estimator
-from gpusvm.svm.base import BaseSVM
+from gpusvm.svm.least_squares import LSSVC, LSSVR, BaseLeastSquares
 from gpusvm.svm.svc import SVC
 from gpusvm.svm.svr import SVR
 
@@ -16,8 +16,10 @@ from .scoring import routing_is_on
 from .task import Candidate, Task, identity
 
 
-def native_class(estimator: Any) -> type[BaseSVM] | None:
+def native_class(estimator: Any) -> Any:
     """Return our class for our SVM, scikit-learn's or cuML's. A subclass may fit differently."""
+    if type(estimator) in (LSSVC, LSSVR):
+        return type(estimator)
     for ours in SVC, SVR:
         name = ours.__name__
         if type(estimator) in (ours, getattr(sklearn.svm, name)) or is_cuml_estimator(
@@ -31,7 +33,7 @@ def last_step(estimator: Any) -> Any:
     return estimator.steps[-1][1] if type(estimator) is Pipeline and estimator.steps else estimator
 
 
-def native_parameters(svm: Any, kind: type[BaseSVM]) -> Candidate:
+def native_parameters(svm: Any, kind: Any) -> Candidate:
     ours = kind().get_params()
     return ours | {name: value for name, value in svm.get_params().items() if name in ours}
 
@@ -48,7 +50,7 @@ def as_native(estimator: Any) -> Any:
 class Resolved(NamedTuple):
     """A candidate that the engine can score."""
 
-    kind: Any  # SVC or SVR
+    kind: Any  # our class
     setting: Candidate  # for the pipeline's earlier steps
     defaults: Candidate  # the SVM's own parameters: one object for each SVM
     changed: Candidate  # those that the candidate sets
@@ -114,6 +116,12 @@ class Route:
                 elif name != self.step:
                     setting[name] = value
         kernel = own.get("kernel", defaults["kernel"])
+        if identity(kernel) == (str, "hybrid") and type(svm) is not kind:
+            return "only gpusvm's own estimators have the hybrid kernel"
+        if issubclass(kind, BaseLeastSquares) and (
+            self.weights is not None or kernel == "precomputed"
+        ):
+            return "a least-squares SVM takes no weights and no precomputed kernel"
         if callable(kernel):
             return "the kernel is a function"
         if self.has_transformers and identity(kernel) == (str, "precomputed"):

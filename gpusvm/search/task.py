@@ -45,6 +45,7 @@ class Task:
     return_train_score: bool
     splits: list[Split]
     source: Any = field(repr=False)  # X as it was given, which may be on a card
+    keeps_replicates: bool  # together by default; scikit-learn's names keep its folds instead
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"source": None}

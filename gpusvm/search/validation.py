@@ -17,11 +17,12 @@ from sklearn.utils import check_random_state
 
 from gpusvm.devices import Limits
 from gpusvm.devices.cuda import to_host
+from gpusvm.parameters import check_count
 
 from .base import BaseSearch
 from .evaluator import Evaluator
 from .features import Workbench
-from .preparation import check_count, draw_splits, make_task, on_workbench
+from .preparation import draw_splits, make_task, on_workbench
 from .results import TIMES, Results
 from .route import last_step, native_class
 from .scoring import SINGLE, routing_is_on

@@ -1,8 +1,6 @@
 """What the classifier and the regressor share: checking input, training and deciding."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -14,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpusvm.devices import Device, Limits, NoCardError
+from gpusvm.devices import Device, Limits
 from gpusvm.devices.cuda import to_host
 from gpusvm.engine import trainers
 from gpusvm.engine.batch import solve_ladders
@@ -22,7 +20,7 @@ from gpusvm.engine.checks import check_solution
 from gpusvm.engine.folds import Folds, Pairs
 from gpusvm.engine.ladders import Ladder, Solution
 from gpusvm.engine.operands import Operands
-from gpusvm.engine.placement import Load, run_on
+from gpusvm.engine.placement import Load, predict_on, run_on
 from gpusvm.kernels.jobs import NOT_FINITE, UNCONVERGED
 
 from . import settings
@@ -111,7 +109,7 @@ class BaseSVM(BaseEstimator):
         else:
             operands = Operands.of_features(device, X, centre=settings.is_centred(self.kernel))
         gamma = 1.0 if self._is_tabled else settings.gamma_for(self.gamma, X)
-        function = settings.kernel_function(self.kernel, gamma, self.coef0, self.degree)
+        function = settings.kernel_function(vars(self), gamma)
         operands.check_range(function)
         operands.tabulate(1, len(targets.classes), device.budget / 4)
         class_weights = targets.class_weights(getattr(self, "class_weight", None))[None]
@@ -184,9 +182,4 @@ class BaseSVM(BaseEstimator):
             X = validate_data(self, X, dtype=np.float64, accept_sparse=sparse, reset=False)
         n_features = 0 if self._is_tabled else settings.features_per_row(X)
         load = Load(X.shape[0] * len(self.support_), n_features)
-        work: Callable[[Device], NDArray[Any]] = partial(self._model.decide, X, keep_values)
-        limits = Limits.current(self.device, "native")
-        try:
-            return run_on(limits, load, work, source)
-        except NoCardError:  # the model was trained on another machine
-            return run_on(replace(limits, device="cpu"), load, work)
+        return predict_on(self.device, load, partial(self._model.decide, X, keep_values), source)

@@ -11,6 +11,7 @@ from gpusvm.devices.cuda import card_of, like_input, to_host
 from gpusvm.engine.operands import Operands
 from gpusvm.engine.placement import Load, run_on
 from gpusvm.kernels.jobs import KINDS
+from gpusvm.parameters import check_choice
 
 from .settings import check_parameters, features_per_row, gamma_for, kernel_function
 
@@ -23,6 +24,7 @@ def gram(
     gamma: float | str | None = None,
     degree: int = 3,
     coef0: float = 0.0,
+    mix: float = 0.5,
     dtype: DTypeLike | None = None,
     device: str = "auto",
 ) -> NDArray[Any]:
@@ -32,21 +34,22 @@ def gram(
     ----------
     X, Y : array-like, sparse matrix or CuPy array
         Rows of features. Y defaults to X. If X is on a card, the result stays on one.
-    kernel : {"rbf", "linear", "poly", "sigmoid"}
-        exp(−γ‖x−y‖²), x·y, (γx·y + coef0)^degree or tanh(γx·y + coef0).
+    kernel : {"rbf", "linear", "poly", "sigmoid", "hybrid"}
+        exp(−γ‖x−y‖²), x·y, (γx·y + coef0)^degree, tanh(γx·y + coef0), or
+        mix·exp(−γ‖x−y‖²) + (1 − mix)·(γx·y + 1)².
     gamma : float, "scale", "auto" or None
         None and "auto" mean 1 / n_features; "scale" also divides by the variance of X.
-    degree, coef0
+    degree, coef0, mix
         As in ``SVC``, and with its defaults.
     dtype : {float32, float64} or None
         The result's type: by default float32 if both inputs are, and float64 otherwise.
         Products and distances are computed in float64 either way.
     device : {"auto", "cpu", "cuda", "cuda:N"}
     """
-    if kernel not in KINDS:
-        raise ValueError(f"kernel must be one of {', '.join(map(repr, KINDS))}; got {kernel!r}.")
+    check_choice("kernel", kernel, *KINDS)
     gamma = "auto" if gamma is None else gamma
-    check_parameters({"gamma": gamma, "degree": degree, "coef0": coef0}, "gram")
+    parameters = {"kernel": kernel, "gamma": gamma, "degree": degree, "coef0": coef0, "mix": mix}
+    check_parameters(parameters, "gram")
     source = X
     X, Y = check_pairwise_arrays(to_host(X), to_host(Y))
     result_type: Any = np.dtype(X.dtype if dtype is None else dtype)
@@ -54,7 +57,7 @@ def gram(
         raise ValueError(f"dtype must be float32 or float64; got {result_type}.")
     rows = X.astype(float, copy=False)
     columns = None if Y is X else Y.astype(float, copy=False)
-    function = kernel_function(kernel, gamma_for(gamma, rows), coef0, degree)
+    function = kernel_function(parameters, gamma_for(gamma, rows))
 
     def compute(on: Device) -> Any:
         operands = Operands.of_features(on, rows, columns, centre=kernel == "rbf")

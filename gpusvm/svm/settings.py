@@ -28,7 +28,7 @@ _RULES: dict[str, _Rule] = {
     "C": (lambda v: isinstance(v, _REAL) and v > 0, "a positive number"),
     "kernel": (
         lambda v: callable(v) or _word(v, *KINDS, "precomputed"),
-        "'linear', 'poly', 'rbf', 'sigmoid', 'precomputed' or a function",
+        "'linear', 'poly', 'rbf', 'sigmoid', 'hybrid', 'precomputed' or a function",
     ),
     "degree": (lambda v: isinstance(v, _INTEGER) and v >= 0, "a whole number, 0 or more"),
     "gamma": (
@@ -37,6 +37,7 @@ _RULES: dict[str, _Rule] = {
     ),
     "coef0": (lambda v: isinstance(v, _REAL) and -inf < v < inf, "a finite number"),
     "epsilon": (lambda v: isinstance(v, _REAL) and 0 <= v < inf, "a number, 0 or more"),
+    "mix": (lambda v: isinstance(v, _REAL) and 0 <= v <= 1, "a number from 0 to 1"),
     "shrinking": _FLAG,
     "probability": (lambda v: _FLAG[0](v) or _word(v, "deprecated"), _FLAG[1]),
     "tol": _POSITIVE,
@@ -78,12 +79,16 @@ def gamma_for(gamma: float | str, X: Any) -> float:
     return 1.0 / (X.shape[1] * variance) if variance != 0 else 1.0
 
 
-def kernel_function(kernel: Any, gamma: float, coef0: float, degree: int) -> KernelFunction:
+def kernel_function(parameters: Mapping[str, Any], gamma: Any) -> KernelFunction:
     """Return a kernel without the numbers that it ignores, so that equal kernels compare equal."""
+    kernel = parameters["kernel"]
     if kernel == "rbf":
         return KernelFunction(kernel, gamma)
+    if kernel == "hybrid":
+        return KernelFunction(kernel, gamma, float(parameters["mix"]))
     if kernel in ("poly", "sigmoid"):
-        return KernelFunction(kernel, gamma, float(coef0), int(degree) if kernel == "poly" else 1)
+        degree = int(parameters["degree"]) if kernel == "poly" else 1
+        return KernelFunction(kernel, gamma, float(parameters["coef0"]), degree)
     return KernelFunction("linear")
 
 
@@ -101,8 +106,3 @@ def check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:
 
 def features_per_row(X: Any) -> int:
     return X.nnz // X.shape[0] if sp.issparse(X) else X.shape[1]
-
-
-def store(estimator: Any, arguments: dict[str, Any]) -> None:
-    """Keep a constructor's ``locals()`` as attributes, unchanged, as scikit-learn requires."""
-    vars(estimator).update({name: value for name, value in arguments.items() if name != "self"})

@@ -15,8 +15,8 @@ from gpusvm.devices import Device
 from gpusvm.devices.cuda import like_input, to_host
 from gpusvm.engine.folds import Pairs
 from gpusvm.engine.ladders import Ladder
+from gpusvm.parameters import store
 
-from . import settings
 from .base import BaseSVM, Trained
 from .probability import calibrate, couple
 from .targets import Targets
@@ -36,6 +36,8 @@ class SVC(ClassifierMixin, BaseSVM):
 
     Parameters
     ----------
+    mix : float
+        For ``kernel="hybrid"``, which is mix·exp(−γ‖x−z‖²) + (1 − mix)·(γx·z + 1)².
     device : {"auto", "cpu", "cuda", "cuda:N"}
         Where to train and predict.
     trainer : {"auto", "native", "cuml"}
@@ -70,10 +72,11 @@ class SVC(ClassifierMixin, BaseSVM):
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
         random_state: Any = None,
+        mix: float = 0.5,
         device: str = "auto",
         trainer: str = "auto",
     ) -> None:
-        settings.store(self, locals())
+        store(self, locals())
 
     def _train(
         self, X: Any, targets: Targets, weights: NDArray[Any], shape: tuple[int, ...],

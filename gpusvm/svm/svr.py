@@ -8,15 +8,15 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from gpusvm.devices.cuda import like_input, to_host
+from gpusvm.parameters import store
 
-from . import settings
 from .base import BaseSVM, Trained
 
 
 class SVR(RegressorMixin, BaseSVM):
     """ε-support vector regression, with scikit-learn's parameters and fitted attributes.
 
-    See ``sklearn.svm.SVR`` for the shared parameters, and ``SVC`` for ``device`` and ``trainer``.
+    See ``sklearn.svm.SVR`` for the shared parameters, and ``SVC`` for the others.
     ``shrinking``, ``cache_size`` and ``verbose`` are accepted and have no effect.
     """
 
@@ -34,10 +34,11 @@ class SVR(RegressorMixin, BaseSVM):
         cache_size: float = 200,
         verbose: bool = False,
         max_iter: int = -1,
+        mix: float = 0.5,
         device: str = "auto",
         trainer: str = "auto",
     ) -> None:
-        settings.store(self, locals())
+        store(self, locals())
 
     def _adopt(self, trained: Trained) -> None:
         super()._adopt(trained)

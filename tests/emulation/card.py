@@ -17,6 +17,7 @@ from greenlet import getcurrent, greenlet
 from gpusvm.kernels import cuda
 
 from .memory import KernelFault, Memory, Pointer, array_starts, fields
+from .ptx import Lane
 
 BARRIER = object()
 
@@ -27,7 +28,8 @@ class Block:
         self.lanes = [greenlet(lambda _: kernel(address)) for _ in range(width)]
         self.read, self.written = {}, {}  # by address: the lane, since the last barrier
         self.unfenced = []  # the addresses stored since the last fence
-        self.shared = memory.allocate(WARP, np.float64)
+        self.shared = memory.allocate((16, WARP), np.float64)
+        memory.adopt(self.shared)
 
 
 class Card:
@@ -47,7 +49,7 @@ class Card:
         return lambda function: function
 
     def _shared_array(self, size, dtype):
-        cells = self.memory.block.shared
+        cells = self.memory.block.shared[0]
         assert (size, dtype) == (cells.size, cells.dtype)
         start = cells.ctypes.data
         return Pointer(self.memory, start, (start, start + cells.nbytes), dtype)
@@ -57,7 +59,7 @@ class Card:
         assert mask == cuda.ALL_LANES
         frame, site, first = sys._getframe(2), [], self.threadIdx.x // WARP * WARP
         while frame:
-            site.append(frame.f_lasti)
+            site.append((id(frame.f_code), frame.f_lasti))
             frame = frame.f_back
         return getcurrent().parent.switch((site, value))[first : first + WARP]
 
@@ -87,7 +89,8 @@ class Card:
     def popc(self, bits):
         return bits.bit_count()
 
-    def launch(self, job, n_blocks, width, address):
+    def launch(self, job, n_blocks, width, address, ptx=None):
+        """Run a job from the kernels' Python, or from some PTX."""
         self.launches.append((job.__name__, n_blocks, width))
         self.memory.begin_launch()
 
@@ -98,7 +101,12 @@ class Card:
         n_spaces = field("n_spaces") if "n_spaces" in fields(job) else n_blocks
         places = field("spaces") + dtype_of(space).itemsize * np.arange(n_spaces)
         self.memory.walls = sorted(s for place in places for s in array_starts(space, int(place)))
-        self.run(cuda.entry(self.kernels(width), self, self.memory, job), n_blocks, width, address)
+
+        def interpret(address):
+            Lane(self, ptx).call(job.__name__, [address])
+
+        kernel = interpret if ptx else cuda.entry(self.kernels(width), self, self.memory, job)
+        self.run(kernel, n_blocks, width, address)
 
     def run(self, kernel, n_blocks, width, address):
         blocks = [Block(index, width, kernel, address, self.memory) for index in range(n_blocks)]

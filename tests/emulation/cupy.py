@@ -13,8 +13,8 @@ import numpy as np
 from gpusvm.kernels import jobs
 
 FUNCTIONS = "arange around clip concatenate cumsum exp full isnan log1p minimum stack where"
-METHODS = "argmax astype copy fill max mean ravel reshape sum view"
-OPERATORS = "add sub mul truediv mod and or lt le gt ge eq ne"
+METHODS = "argmax astype copy fill max mean ravel reshape sum transpose view"
+OPERATORS = "add sub mul matmul truediv mod and or lt le gt ge eq ne"
 
 
 class CUDARuntimeError(RuntimeError):
@@ -26,11 +26,18 @@ class OutOfMemoryError(MemoryError):
 
 
 def make_cupy(
-    card, n_cards=1, free_bytes=2**27, real_bytes=None, n_multiprocessors=1, any_width=False
+    card,
+    n_cards=1,
+    free_bytes=2**27,
+    real_bytes=None,
+    n_multiprocessors=1,
+    any_width=False,
+    interpret=False,
 ):
     """``real_bytes`` is less than ``free_bytes`` when another process takes memory meanwhile.
 
-    With ``any_width``, a block may be narrower than the one that is shipped.
+    With ``any_width``, a block may be narrower than the one that is shipped. With
+    ``interpret``, launches run the shipped PTX itself.
     """
     current, downloads = [], []
 
@@ -45,6 +52,8 @@ def make_cupy(
         def call(*args, **options):
             assert current, "no card was chosen"
             result = function(*unwrap(args), **{k: unwrap(v) for k, v in options.items()})
+            if isinstance(result, tuple):
+                return tuple(map(ndarray, result))
             return ndarray(np.asarray(result)) if hasattr(result, "dtype") else result
 
         return call
@@ -72,6 +81,9 @@ def make_cupy(
 
         def __len__(self):
             return len(self._array)
+
+        def __iter__(self):
+            return (self[index] for index in range(len(self)))
 
         def __array__(self, *_, **__):
             raise TypeError("Implicit conversion to a NumPy array is not allowed")
@@ -129,7 +141,9 @@ def make_cupy(
                 assert [arg.itemsize for arg in args] == sizes
                 assert [type(size) for size in (*grid, *block)] == [int, int]
                 assert block == (width,)
-                card.launch(getattr(jobs, name), *grid, width, int(args[0]))
+                card.launch(
+                    getattr(jobs, name), *grid, width, int(args[0]), interpret and self._ptx
+                )
 
             return launch
 
@@ -138,6 +152,7 @@ def make_cupy(
     vars(cupy).update({name: on_card(getattr(np, name)) for name in FUNCTIONS.split()})
     cupy.__version__, cupy.downloads, cupy.ndarray = "emulated", downloads, ndarray
     cupy.empty, cupy.asarray, cupy.RawModule = on_card(card.memory.allocate), asarray, RawModule
+    cupy.linalg = SimpleNamespace(eigh=on_card(np.linalg.eigh), solve=on_card(np.linalg.solve))
     cupy.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0)
     cupy.cuda = SimpleNamespace(
         Device=Device,

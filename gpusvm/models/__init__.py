@@ -1,0 +1,1 @@
+"""Classifiers from the studies that are not single SVMs."""

@@ -1,0 +1,7 @@
+"""Statistics for judging and comparing models."""
+
+from .classes import class_metrics
+from .comparison import compare_models
+from .nonlinearity import nonlinearity_tests
+
+__all__ = ["class_metrics", "compare_models", "nonlinearity_tests"]

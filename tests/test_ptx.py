@@ -1,0 +1,73 @@
+"""The shipped PTX: that it is current, assembles without spills, and computes what the CPU does."""
+
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from gpusvm.kernels.jobs import SHIPPED
+from gpusvm.kernels.sources import ptx_path, source_digest
+
+import gpusvm
+from gpusvm import SVC, GridSearchCV
+from gpusvm.devices import Device
+from gpusvm.engine.operands import Operands
+
+from .cases import assert_devices_agree, clouds, folds, words
+
+FILES = {path.name: path for path in (ptx_path(*kernel) for kernel in SHIPPED)}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_it_is_current(name):
+    header = FILES[name].read_text().partition("\n")[0]
+    assert f"{source_digest():x}" in header, "the kernels have changed: run ci/ptx"
+
+
+@pytest.mark.skipif(not shutil.which("ptxas"), reason="no ptxas")
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_90", "sm_120"])
+@pytest.mark.parametrize("name", FILES)
+def test_it_assembles_without_spills(name, architecture, tmp_path):
+    command = ["ptxas", "-v", f"-arch={architecture}", FILES[name], "-o", tmp_path / "out"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if "is not defined for option" in done.stderr:
+        pytest.skip(f"this ptxas is too old for {architecture}")
+    assert "entry function" in done.stderr
+    assert done.returncode == 0
+    assert set(re.findall(r"(\d+) bytes spill", done.stderr)) == {"0"}
+
+
+@pytest.fixture
+def interpreted(emulate):
+    return emulate(interpret=True, n_multiprocessors=2)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "sigmoid", "hybrid"])
+def test_gram(interpreted, kernel):
+    X, _ = clouds(42, 3)
+    on_card, on_cpu = (
+        gpusvm.gram(X[:7], X[7:], kernel, coef0=1, device=d) for d in ("cuda", "cpu")
+    )
+    np.testing.assert_allclose(on_card, on_cpu, rtol=1e-11)
+
+
+def test_sparse_products(interpreted, monkeypatch):
+    monkeypatch.setattr(Operands, "tabulate", lambda *_: None)
+    X, _ = words(6, 200, 4)
+    np.testing.assert_allclose(gpusvm.gram(X, kernel="linear", device="cuda"), (X @ X.T).toarray())
+
+
+def test_a_search_on_warps(interpreted):
+    search = GridSearchCV(SVC(gamma=0.2), {"C": [1]}, cv=folds(4), refit=False)
+    assert_devices_agree(search, *clouds(18, 2, k=3))
+
+
+@pytest.mark.parametrize(("n", "spread", "wide_from"), [(30, 0.5, 512), (12, 0.5, 0), (390, 6, 0)])
+def test_newton_steps_blocks_working_sets_and_help(interpreted, monkeypatch, n, spread, wide_from):
+    monkeypatch.setattr(Device, "wide_from", wide_from)
+    X, y = clouds(n, 2, spread=spread, seed=3)
+    on_card, on_cpu = (SVC(C=3000, gamma=0.01, device=d).fit(X, y) for d in ("cuda", "cpu"))
+    on_card.set_params(device="cpu")
+    np.testing.assert_allclose(on_card.decision_function(X), on_cpu.decision_function(X), atol=0.01)
+    assert interpreted.launches[0][2] == (32 if wide_from else 256)
