@@ -33,7 +33,7 @@ def fastest_peer(run: dict[str, Any]) -> tuple[str, float] | None:
 def _peer(name: str, seconds: float, mb: float, gap: float | None) -> str:
     if gap is None:
         return f"{name} over {seconds:.3g}"
-    return f"{name} {seconds:.3g}, {mb:.0f}" + f" (disagrees by {gap:.3f})" * (gap > TOLERANCE)
+    return f"{name} {seconds:.3g}, {mb:.0f}" + f" (disagrees by {gap:.3f})" * bool(gap > TOLERANCE)
 
 
 def _reached(info: dict[str, Any]) -> str:

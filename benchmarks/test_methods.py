@@ -23,8 +23,8 @@ def record(benchmark, pytestconfig, name, target, run, peers, gap):
     """``gap(ours, theirs)`` says how far a peer's result is from ours."""
     run()
     found, _, mb = measured(run, 0.002)
-    benchmark.pedantic(run, rounds=5)
     benchmark.group = "methods"
+    benchmark.pedantic(run, rounds=5)
     benchmark.extra_info.update(name=name, target=target, mb=mb)
     if peers and not pytestconfig.option.no_peers:
         benchmark.extra_info["peers"] = timed = {

@@ -69,8 +69,8 @@ def test_optimizer(benchmark, pytestconfig, problem, name):
     def one_seed():
         best.append(np.fmax.accumulate(run(next(seeds)))[np.subtract(MARKS, 1)])
 
-    benchmark.pedantic(one_seed, rounds=N_SEEDS)
     benchmark.group = "optimisers"
+    benchmark.pedantic(one_seed, rounds=N_SEEDS)
     reached = dict(zip(map(str, MARKS), np.mean(best, axis=0).tolist(), strict=True))
     error = float(np.std(best, axis=0, ddof=1)[-1] / np.sqrt(N_SEEDS))
     benchmark.extra_info.update(name=f"{problem}, {name}", reached=reached, error=error)

@@ -70,11 +70,11 @@ def test_search(benchmark, pytestconfig, workload):
     if workload.swarm:
         run = partial(swarm, work, **workload.swarm)
     ours(Work(np.eye(200), np.arange(200) % 3, {"gamma": [1, 2]}, 2))  # loads the kernels
+    benchmark.group = workload.group
     _, seconds, mb = measured(run, 0.002 if not workload.swarm else 0.05)
     scores = benchmark.pedantic(
         run, rounds=int(np.clip(SECONDS / seconds, 1 if seconds > 10 else 3, 15))
     )
-    benchmark.group = workload.group
     info = benchmark.extra_info
     info.update(name=workload.name, target=workload.target, mb=mb)
     if pytestconfig.option.no_peers:

@@ -180,6 +180,15 @@ def test_a_wrong_winner_is_caught(emulated, monkeypatch, make):
         assert make().fit(*to_card(X, y)).device_ == "cpu"
 
 
+def test_a_launch_that_crashes(emulated, monkeypatch):
+    def crash(*_):
+        raise sys.modules["cupy"].cuda.driver.CUDADriverError("CUDA_ERROR_ILLEGAL_ADDRESS")
+
+    monkeypatch.setattr(emulated, "launch", crash)
+    with pytest.warns(UserWarning, match="Using the CPU.*ILLEGAL_ADDRESS"):
+        assert SVC().fit(*to_card(X, y)).device_ == "cpu"
+
+
 def test_doctor_without_a_card(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     result = CliRunner().invoke(app, ["doctor"])

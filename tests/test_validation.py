@@ -34,7 +34,7 @@ def assert_same(found, expected, atol=1e-9):
         {"cv": GroupKFold(3), "groups": GROUPS},
         {"cv": LeaveOneOut()},
         {"params": {"sample_weight": np.linspace(0.1, 3, 150)}},
-        {"scoring": lambda model, X, y: {"n": len(X), "k": len(model.classes_)}},
+        {"scoring": lambda model, X, y: {"score": len(X), "k": len(model.classes_)}},
     ],
     ids=lambda options: "-".join(options),
 )

@@ -82,13 +82,16 @@ class Cuda(Device):
         if index >= n_cards:
             raise NoCardError(f"There is no card cuda:{index}: this machine has {n_cards}.")
         self.name, self._card = f"cuda:{index}", self.xp.cuda.Device(index)
+        try:
+            with self._card:
+                free = self._card.mem_info[0] + self.xp.get_default_memory_pool().free_bytes()
+        except self.xp.cuda.runtime.CUDARuntimeError as error:  # another process may own it
+            raise NoCardError(f"{self.name} cannot be opened ({error}).") from error
         if int(self._card.compute_capability) < OLDEST_CARD:
             raise NoCardError(f"{self.name} is too old: gpusvm needs compute capability 7.5.")
         n_multiprocessors = self._card.attributes["MultiProcessorCount"]
         self.narrow = Teams(jobs.WARP, WARPS_PER_MULTIPROCESSOR * n_multiprocessors)
         self.wide = Teams(jobs.BLOCK, BLOCKS_PER_MULTIPROCESSOR * n_multiprocessors)
-        with self._card:
-            free = self._card.mem_info[0] + self.xp.get_default_memory_pool().free_bytes()
         self.budget = int(memory_limit or MEMORY_SHARE * free)
 
     def __enter__(self) -> Self:
@@ -106,6 +109,15 @@ class Cuda(Device):
         return buffer.data.ptr
 
     def launch(self, job: StructClass, address: int, teams: Teams, stop: Buffer) -> None:
+        try:
+            self._run_and_wait(job, address, teams, stop)
+        except (
+            self.xp.cuda.runtime.CUDARuntimeError,
+            self.xp.cuda.driver.CUDADriverError,
+        ) as error:
+            raise CardFault(f"{job.__name__} failed ({error})") from error
+
+    def _run_and_wait(self, job: StructClass, address: int, teams: Teams, stop: Buffer) -> None:
         stream, kernel = self.xp.cuda.get_current_stream(), _kernel(self.xp, job, teams.width)
         kernel((int(teams.most),), (teams.width,), (np.int64(address),))
         started = time.perf_counter()

@@ -1,13 +1,9 @@
-"""What the feature selectors share, including their work within one search."""
+"""What the feature selectors share."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from numbers import Integral, Real
 from typing import Any, Self
 
-import joblib
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
@@ -15,24 +11,16 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gpusvm.sharing import shared
+
 from .columns import Columns, read_columns, read_target
-
-MOST_STUDIES = 256  # that one search keeps
-_studies: ContextVar[dict[str, Any] | None] = ContextVar("studies", default=None)
-
-
-@contextmanager
-def sharing_studies() -> Iterator[None]:
-    """Let selectors that differ only in ``n_features_to_select`` study the same rows once."""
-    token = _studies.set({})
-    try:
-        yield
-    finally:
-        _studies.reset(token)
 
 
 class Selector(SelectorMixin, BaseEstimator):
-    """Fitting is a study of the rows, which does not depend on the count, and then a choice."""
+    """Fitting is a study of the rows, which does not depend on the count, and then a choice.
+
+    Within one search, selectors that differ only in the count study the same rows once.
+    """
 
     n_features_to_select: int | float | None
     categorical: Any
@@ -69,17 +57,10 @@ class Selector(SelectorMixin, BaseEstimator):
             )
         checked = validate_data(self, X, dtype=None, ensure_all_finite=False, ensure_min_samples=2)
         check_consistent_length(checked, y)
-        count, studies = self._count(checked.shape[1]), _studies.get()
+        count = self._count(checked.shape[1])
         data = read_columns(X, checked, self.categorical), read_target(y, self.task)
-        if studies is None:
-            study = self._study(*data)
-        else:
-            key = joblib.hash((type(self), self.get_params() | {"n_features_to_select": 0}, data))
-            if key not in studies:
-                if len(studies) >= MOST_STUDIES:
-                    del studies[next(iter(studies))]
-                studies[key] = self._study(*data)
-            study = studies[key]
+        inputs = type(self), self.get_params() | {"n_features_to_select": None}, data
+        study = shared(inputs, lambda: self._study(*data))
         self.selected_ = self._choose(study, count)
         return self
 

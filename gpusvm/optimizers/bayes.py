@@ -10,8 +10,6 @@ from scipy.linalg import solve_triangular
 from scipy.special import ndtr
 from scipy.stats import norm, rankdata
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from threadpoolctl import ThreadpoolController
 
 from .base import Evolving, Points, Scores
@@ -36,13 +34,17 @@ class Bayes(Evolving):
     largest = 20
 
     def start(self, n_dims: int, max_evals: int, rng: np.random.Generator) -> None:
+        from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
+
         super().start(n_dims, max_evals, rng)
         shape = Matern(np.full(n_dims, 0.3), (0.03, 10), nu=2.5)
         self._kernel: Any = ConstantKernel(1.0, (0.1, 10)) * shape + WhiteKernel(0.01, (1e-4, 1))
         self._tuned_at = 0
 
-    def _fit(self, points: Points, scores: Scores) -> GaussianProcessRegressor:
+    def _fit(self, points: Points, scores: Scores) -> Any:
         """Tune the kernel whenever the points have doubled in number."""
+        from sklearn.gaussian_process import GaussianProcessRegressor
+
         retune = len(points) >= 2 * self._tuned_at
         process = GaussianProcessRegressor(
             self._kernel, optimizer="fmin_l_bfgs_b" if retune else None

@@ -15,7 +15,7 @@ from gpusvm.devices import Limits
 from gpusvm.devices.cuda import to_host
 from gpusvm.engine.operands import FEATURES_PER_LOOKUP
 from gpusvm.engine.placement import Load, run_on
-from gpusvm.features.selector import sharing_studies
+from gpusvm.sharing import sharing
 
 from .features import Workbench
 from .replicates import find_replicates, split_units
@@ -95,7 +95,7 @@ def on_workbench(
 ) -> T:  # fmt: skip
     """Do a task's work within the limits. "auto" follows the SVM's own device and trainer."""
     svm, load = last_step(estimator), Load(0, 0)
-    with limits.applied(), sharing_studies():
+    with limits.applied(), sharing():
         chosen = limits
         if native_class(svm) and task.y is not None:
             own = Limits.current(getattr(svm, "device", "auto"), getattr(svm, "trainer", "auto"))

@@ -33,7 +33,7 @@ class Results:
     @property
     def metrics(self) -> list[str]:
         found = [metric for part, metric in self._tables if part == "test"]
-        return [name for name in self._task.scoring.named if name in found] or found
+        return list(dict.fromkeys([*(n for n in self._task.scoring.named if n in found), *found]))
 
     def add(self, candidates: Sequence[Candidate]) -> range:
         """Make rows for new candidates. Until a score is set, it is ``error_score``."""

@@ -21,6 +21,10 @@ class CUDARuntimeError(RuntimeError):
     pass
 
 
+class CUDADriverError(RuntimeError):
+    pass
+
+
 class OutOfMemoryError(MemoryError):
     pass
 
@@ -156,6 +160,7 @@ def make_cupy(
     cupy.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0)
     cupy.cuda = SimpleNamespace(
         Device=Device,
+        driver=SimpleNamespace(CUDADriverError=CUDADriverError),
         Stream=lambda non_blocking: stream,
         get_current_stream=lambda: stream,
         runtime=SimpleNamespace(

@@ -1,0 +1,32 @@
+"""Lets the steps of a pipeline keep work for the length of one search."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+import joblib
+
+T = TypeVar("T")
+MOST_KEPT = 256
+_kept: ContextVar[dict[str, Any] | None] = ContextVar("kept", default=None)
+
+
+@contextmanager
+def sharing() -> Iterator[None]:
+    token = _kept.set({})
+    try:
+        yield
+    finally:
+        _kept.reset(token)
+
+
+def shared(inputs: Any, compute: Callable[[], T]) -> T:
+    """Return ``compute()``, or within a search its earlier result for equal inputs."""
+    if (kept := _kept.get()) is None:
+        return compute()
+    if (key := joblib.hash(inputs)) not in kept:
+        if len(kept) >= MOST_KEPT:
+            del kept[next(iter(kept))]
+        kept[key] = compute()
+    return kept[key]
