@@ -52,7 +52,7 @@ def test_fitted_attributes_are_scikit_learns(kernel, k):
 
 def test_parameters_are_scikit_learns():
     ours, theirs = SVC().get_params(), sklearn.svm.SVC().get_params()
-    assert ours == theirs | {"probability": False, "device": "auto", "trainer": "auto"}
+    assert ours == theirs | {"probability": False, "mix": 0.5, "device": "auto", "trainer": "auto"}
 
 
 @pytest.mark.parametrize("break_ties", [False, True])

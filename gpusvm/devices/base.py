@@ -113,5 +113,6 @@ class Device(ABC):
 
 def column(words: Buffer, struct: StructClass, name: str) -> Buffer:
     """Return a view of one field of structures that are held as words."""
-    kind, offset = (dtype_of(struct).fields or {})[name][:2]
+    fields: Any = dtype_of(struct).fields
+    kind, offset = fields[name]
     return words.view(kind)[..., offset // 8]
