@@ -106,7 +106,7 @@ def chart(runs: list[dict[str, Any]], path: str) -> None:
     axes.set(xscale="log", xlim=(0.9, 2 * max(ratios)), xlabel="times faster than the fastest peer")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.margins(y=0.01)
-    axes.legend(loc="lower right", frameon=False)
+    axes.legend(loc="center right", frameon=False)
     figure.savefig(path)
 
 

@@ -29,7 +29,7 @@ def svm(cuda, monkeypatch):
 
 def assert_like_libsvm(model, X, y, weights=None):
     name, options = type(model).__name__, model.get_params()
-    del options["device"], options["trainer"]
+    del options["device"], options["trainer"], options["mix"]
     options.pop("probability", None)
     expected = getattr(sklearn.svm, name)(**options).fit(X, y, weights)
     method = "predict" if name == "SVR" else "decision_function"
