@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from gpusvm.cli.app import app
-from gpusvm.cli.columns import Table
+from gpusvm.cli.columns import Table, split_columns
 from gpusvm.search.replicates import find_units, split_units
 
 from .cases import DATA, clouds, needs_data
@@ -172,3 +172,15 @@ def test_dry_beans():
         invoke("tune", DATA / "dry_bean.csv", "--target", "Class", "--max-evals", 20, "--json")
     )
     assert 0.92 <= found["test_score"] <= 0.945
+
+
+def test_one_name_spelled_in_two_ways():
+    def labels(*names):
+        table = pd.DataFrame({"x": ["1", "5", "2"], "y": names}, dtype=object)
+        table.attrs["separator"] = ","
+        return split_columns(table, "y", None, []).labels.tolist()
+
+    assert labels("blé", "ble\u0301", "ｏｒｇｅ") == ["blé", "blé", "orge"]
+    for other in "Red wheat.", "Red  wheat", "RED WHEAT":
+        with pytest.raises(ValueError, match="both 'Red wheat' and"):
+            labels("Red wheat", "Barley", other)

@@ -50,12 +50,14 @@ def _numbers(column: pd.Series, decimal_commas: bool) -> pd.Series:
 
 
 def _spellings(column: pd.Series) -> pd.Series:
-    """Refuse names that differ only in letter case, since they may or may not be one thing."""
+    """Refuse names that differ only in case, spaces or a last full stop: they may be one thing."""
+    column = column.str.normalize("NFKC")  # the same letters, however they are encoded
     first_seen = column.drop_duplicates()
-    repeated = first_seen.str.casefold().duplicated(keep=False) & (first_seen.str.len() > 2)
+    plain = first_seen.str.casefold().str.replace(r"\s+|\.$", "", regex=True)
+    repeated = plain.duplicated() & (first_seen.str.len() > 2)  # Aa and aa are genotypes
     if repeated.any():
-        line, name = list(first_seen[repeated].items())[-1]
-        other = next(text for text in first_seen if text.casefold() == name.casefold())
+        line = repeated.idxmax()
+        name, other = first_seen[line], first_seen[plain == plain[line]].iloc[0]
         raise ValueError(
             f"Column {column.name!r} has both {other!r} and {name!r} (line {line}). "
             "Spell them alike."
