@@ -1,11 +1,12 @@
 """What the optimisers share."""
 
 from abc import ABC, abstractmethod
-from numbers import Integral
 from typing import Any, ClassVar, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from gpusvm.parameters import check_count
 
 Points: TypeAlias = NDArray[np.float64]  # (population, n_dims), in the unit cube
 Scores: TypeAlias = NDArray[np.float64]
@@ -48,10 +49,7 @@ class Evolving(ABC):
         size = self.population
         if size is None:
             size = min(max(max_evals // GENERATIONS, SMALLEST), self.largest)
-        if not isinstance(size, Integral) or size < SMALLEST:
-            raise ValueError(
-                f"population must be a whole number, {SMALLEST} or more; got {size!r}."
-            )
+        check_count("population", size, SMALLEST)
         return int(size)
 
     def start(self, n_dims: int, max_evals: int, rng: np.random.Generator) -> None:

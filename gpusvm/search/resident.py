@@ -16,7 +16,7 @@ from sklearn.metrics import get_scorer
 from gpusvm.devices import Buffer, Device
 from gpusvm.engine.batch import LARGEST_C, Batch, most_ladders
 from gpusvm.kernels.jobs import NOT_FINITE
-from gpusvm.optimizers import DE, PSO, Optimizer
+from gpusvm.optimizers import DE, PSO
 from gpusvm.svm.settings import check_parameters
 from gpusvm.svm.svc import SVC
 
@@ -74,13 +74,13 @@ class Resident:
 
     @classmethod
     def start(
-        cls, evaluate: Evaluator, space: Space, optimizer: Optimizer, max_evals: int, rng: Any
+        cls, evaluate: Evaluator, space: Space, optimizer: Any, max_evals: int, rng: Any
     ) -> "Resident | None":
         """Start the optimiser on the card, or return None, with the generator untouched."""
         bench, task = evaluate.batched.bench, evaluate.task
-        if not (bench.device.is_card and isinstance(optimizer, PSO | DE) and len(space.parts) == 1):
+        if not (bench.device.is_card and type(optimizer) in (PSO, DE) and len(space.parts) == 1):
             return None
-        if type(optimizer) not in (PSO, DE) or bench.trainer == "cuml" or task.return_train_score:
+        if bench.trainer == "cuml" or task.return_train_score:
             return None
         prefix, sources = evaluate.route.prefix, space.parts[0]
         decoders: dict[str, Any] = {n: _decoder(s, bench.device) for n, s in sources.items()}
