@@ -52,6 +52,14 @@ def test_replicated_lines_score_chance(lines, tmp_path):
     assert max(result["cv_score"], result["test_score"]) < 0.7
 
 
+def test_a_subclass_keeps_replicates_together_too(lines):
+    class Own(SearchCV):
+        pass
+
+    search = Own(KNeighborsClassifier(1), {"p": [2]}, max_evals=4).fit(*lines)
+    assert search.best_score_ == pytest.approx(0.5, abs=0.15)
+
+
 def test_scikit_learns_folds_come_with_a_warning(lines):
     with pytest.warns(UserWarning, match="exact copy"):
         assert GridSearchCV(SVC(), {"C": [10]}).fit(*lines).best_score_ == 1

@@ -54,6 +54,8 @@ def _delegated(name: str) -> Any:
 class BaseSearch(MetaEstimatorMixin, BaseEstimator, ABC):
     """A subclass says which candidates to score."""
 
+    _keeps_replicates = False  # see Task
+
     estimator: Any
     scoring: Any
     n_jobs: int | None
@@ -124,6 +126,7 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator, ABC):
         return make_task(
             type(self).__name__, self.estimator, X, y, self.scoring, self.cv, params,
             self.error_score, self.return_train_score, rows=rows,
+            keeps_replicates=self._keeps_replicates,
         )  # fmt: skip
 
     def _evaluate(self, task: Task, bench: Workbench) -> Evaluator:

@@ -37,6 +37,8 @@ class SearchCV(BaseSearch):
         Start no generation after this many seconds.
     """
 
+    _keeps_replicates = True
+
     param_distributions: Any
     optimizer: str | Optimizer
     max_evals: int

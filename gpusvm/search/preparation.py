@@ -31,7 +31,7 @@ _FROM_PARAMS: Any = object()
 def make_task(
     owner: str, estimator: Any, X: Any, y: Any, scoring: Any, cv: Any, params: dict[str, Any],
     error_score: Any, return_train_score: bool, groups: Any = _FROM_PARAMS,
-    rows: Rows | None = None,
+    rows: Rows | None = None, keeps_replicates: bool = False,
 ) -> Task:  # fmt: skip
     """Check the arguments, and draw the splits of ``rows``, or of all rows.
 
@@ -55,7 +55,7 @@ def make_task(
         return_train_score,
         [],
         source,
-        owner == "SearchCV",
+        keeps_replicates,
     )
     return replace(task, splits=draw_splits(task, cv, rows))
 
