@@ -9,10 +9,12 @@ if TYPE_CHECKING:
     from .search.grid import GridSearchCV, RandomizedSearchCV
     from .search.population import SearchCV
     from .search.validation import cross_val_score, cross_validate, permutation_test_score
+    from .storage.files import load, save
     from .svm.gram import gram
     from .svm.least_squares import LSSVC, LSSVR
     from .svm.svc import SVC
     from .svm.svr import SVR
+    from .tables.reading import read_table
 
 __all__ = [
     "LSSVC",
@@ -27,7 +29,10 @@ __all__ = [
     "cross_val_score",
     "cross_validate",
     "gram",
+    "load",
     "permutation_test_score",
+    "read_table",
+    "save",
 ]
 
 # Loaded on first use, so that `gpusvm --help` does not wait for scikit-learn.
@@ -44,12 +49,15 @@ _HOMES = {
     "cross_val_score": ".search.validation",
     "cross_validate": ".search.validation",
     "gram": ".svm.gram",
+    "load": ".storage.files",
     "permutation_test_score": ".search.validation",
+    "read_table": ".tables.reading",
+    "save": ".storage.files",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("features", "optimizers", "stats"):
+    if name in ("features", "optimizers", "stats", "studies"):
         return import_module(f".{name}", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module 'gpusvm' has no attribute {name!r}")

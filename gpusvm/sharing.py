@@ -13,8 +13,8 @@ _kept: ContextVar[dict[str, Any] | None] = ContextVar("kept", default=None)
 
 
 @contextmanager
-def sharing() -> Iterator[None]:
-    token = _kept.set({})
+def sharing(kept: dict[str, Any] | None = None) -> Iterator[None]:
+    token = _kept.set({} if kept is None else kept)
     try:
         yield
     finally:

@@ -5,10 +5,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from gpusvm.cli.columns import Table, split_columns
 from typer.testing import CliRunner
 
 from gpusvm.cli.app import app
-from gpusvm.cli.columns import Table, split_columns
 from gpusvm.search.replicates import find_units, split_units
 
 from .cases import DATA, clouds, needs_data

@@ -1,16 +1,24 @@
-"""The commands and their options. Heavy imports wait until a command runs, so help is quick."""
+"""The commands. Heavy imports wait until one runs, so that help is quick."""
 
-import json
-import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from .output import say
+from .options import (
+    CLUSTER,
+    COLUMNS,
+    HARDWARE,
+    OVERWRITE,
+    READING,
+    RESULTS,
+    SEARCH,
+    Json,
+    keywords,
+    takes,
+)
+from .output import answer, plain_messages, run_workflow
 
 app = typer.Typer(
     help="Fast hyperparameter searches for support vector machines.",
@@ -18,97 +26,123 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_show_locals=False,
 )
-
-
-def _bytes(text: str) -> int:
-    match = re.fullmatch(r"(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?", text.strip().lower())
-    if not match:
-        raise typer.BadParameter(f"{text!r} is not a size such as 500MB or 6GiB.")
-    number, unit, binary = match.groups(default="")
-    return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(unit or " "))
-
-
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
-Trainer = Annotated[str, typer.Option(help="auto, native or cuml.")]
-MemoryLimit = Annotated[
-    int | None,
-    typer.Option(
-        parser=_bytes, metavar="SIZE", help="Such as 6GiB. By default, half of what is free."
-    ),
-]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
-
-
-@contextmanager
-def _plain_messages() -> Iterator[None]:
-    """Show warnings and the errors that input can cause as single lines, without tracebacks."""
-    from gpusvm.devices import CardFault, NoCardError
-
-    def show(message: Any, *_: Any, **__: Any) -> None:
-        say(f"Warning: {message}")
-
-    with warnings.catch_warnings():
-        warnings.showwarning = show
-        try:
-            yield
-        except (ValueError, OSError, MemoryError, NoCardError, CardFault) as error:
-            say(f"Error: {error}")
-            raise typer.Exit(1) from None
+File = Annotated[Path, typer.Argument(help="CSV, TSV, Excel, Parquet, ARFF or LIBSVM.")]
+Target = Annotated[str, typer.Option(help="The column to predict.", metavar="COLUMN")]
+Study = StrEnum("Study", "kernels baselines spectra fuzzy markers")  # type: ignore[misc]
 
 
 @app.command()
+@takes(COLUMNS, SEARCH, RESULTS, READING, HARDWARE, CLUSTER)
 def tune(
-    file: Annotated[Path, typer.Argument(help="A CSV file with a header row.")],
-    target: Annotated[str, typer.Option(help="The column of classes to predict.")],
-    optimizer: Annotated[
-        str, typer.Option(help="pso, de, ga, gwo, ssa, bayes, boa or refine.")
-    ] = "pso",
-    max_evals: Annotated[int, typer.Option(min=1, help="How many candidates to score.")] = 100,
-    group: Annotated[
-        str | None, typer.Option(help="A column whose equal rows stay on one side of every split.")
-    ] = None,
-    drop: Annotated[
-        list[str] | None, typer.Option(help="A column to leave out; may be repeated.")
-    ] = None,
-    seed: Annotated[
-        int, typer.Option(min=0, max=2**32 - 1, help="For the splits and the search.")
-    ] = 0,
-    device: Device = "auto",
-    trainer: Trainer = "auto",
-    memory_limit: MemoryLimit = None,
+    file: File,
+    target: Target,
+    kernel: Annotated[str, typer.Option(help="rbf, linear, poly, sigmoid or hybrid.")] = "rbf",
     as_json: Json = False,
+    **options: Any,
 ) -> None:
-    """Tune an RBF support vector classifier on a table, and test it on held-out rows."""
-    with _plain_messages():
-        from .columns import split_columns
-        from .reading import read_csv
-        from .tune import describe, tune_table
-
-        table = split_columns(read_csv(file), target, group, drop or [])
-        result = tune_table(table, optimizer, max_evals, seed, device, trainer, memory_limit)
-        print(json.dumps(result) if as_json else describe(result))
+    """Tune an SVM on a table, and test it on held-out rows."""
+    own = {"kernel": kernel, "brief": options["out"] is None}
+    run_workflow("tune", (file, target), options | own, as_json)
 
 
 @app.command()
-def demo(
-    device: Device = "auto",
-    trainer: Trainer = "auto",
-    memory_limit: MemoryLimit = None,
+@takes(COLUMNS, SEARCH, RESULTS, READING, HARDWARE, CLUSTER)
+def study(
+    name: Annotated[Study, typer.Argument(help="Which published workflow.")],
+    file: File,
+    target: Target,
+    as_published: Annotated[
+        bool,
+        typer.Option(
+            "--as-published",
+            help="Add the publication's own protocol, to see how much it flatters.",
+        ),
+    ] = False,
+    published_budgets: Annotated[
+        bool,
+        typer.Option(
+            "--published-budgets",
+            help="Search as long as the publication did. This can take hours.",
+        ),
+    ] = False,
+    extras: Annotated[
+        bool,
+        typer.Option(
+            "--extras", help="kernels: add two tuners, tune every kernel, and run the baselines."
+        ),
+    ] = False,
+    markers: Annotated[
+        str | None,
+        typer.Option(help="markers: a second file to join on the group, or the marker columns."),
+    ] = None,
+    by: Annotated[
+        str | None,
+        typer.Option(
+            help="markers: repeat the study for each value of this column.", metavar="COLUMN"
+        ),
+    ] = None,
     as_json: Json = False,
+    **options: Any,
 ) -> None:
+    """Run a published study's whole workflow on a table, and write a report."""
+    own = {"extras": (extras, "kernels"), "markers": (markers, "markers"), "by": (by, "markers")}
+    for option, (value, owner) in own.items():
+        if value and name != owner:
+            raise typer.BadParameter(f"--{option} belongs to the {owner} study.")
+    if options["out"] is None:
+        raise typer.BadParameter("A study needs a folder for its report: --out DIR.")
+    options |= {option: value for option, (value, _) in own.items() if value}
+    options |= {"as_published": as_published, "published_budgets": published_budgets}
+    run_workflow(name.value, (file, target), options, as_json)
+
+
+@app.command()
+@takes(RESULTS, HARDWARE, CLUSTER)
+def suite(
+    file: Annotated[
+        Path, typer.Argument(help="A TOML file of data sets, models, optimisers and seeds.")
+    ],
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Run data sets x models x optimisers x seeds on shared folds, and rank the methods."""
+    run_workflow(
+        "suite", (file,), options | {"out": options["out"] or Path(f"{file.stem}-results")}, as_json
+    )
+
+
+@app.command()
+@takes(OVERWRITE, READING, HARDWARE)
+def predict(
+    model: Annotated[Path, typer.Argument(help="A model.gpusvm, or the folder that has one.")],
+    file: File,
+    out: Annotated[
+        Path | None, typer.Option(help="A .csv or .xlsx file. By default, CSV on standard output.")
+    ] = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Score a new table with a saved model."""
+    with plain_messages():
+        from .predict import predict_file
+
+        predict_file(model, file, out, as_json, **keywords(options))
+
+
+@app.command()
+@takes(HARDWARE)
+def demo(as_json: Json = False, **options: Any) -> None:
     """Tune on handwritten digits, and time the same search in scikit-learn."""
-    with _plain_messages():
+    with plain_messages():
         from .demo import describe, run_demo
 
-        result = run_demo(device, trainer, memory_limit)
-        print(json.dumps(result) if as_json else describe(result))
+        answer(run_demo(**options), describe, as_json)
 
 
 @app.command()
 def doctor(as_json: Json = False) -> None:
     """Show the versions, cores and cards in use, and how to install what is missing."""
-    with _plain_messages():
+    with plain_messages():
         from .doctor import describe, examine
 
-        result = examine()
-        print(json.dumps(result) if as_json else describe(result))
+        answer(examine(), describe, as_json)

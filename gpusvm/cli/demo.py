@@ -34,17 +34,13 @@ def _devices(device: str) -> list[str]:
         return ["cpu"]
 
 
-def run_demo(device: str, trainer: str, memory_limit: int | None) -> dict[str, Any]:
+def run_demo(device: str, trainer: str, **memory: int | None) -> dict[str, Any]:
     """Return what ``--json`` prints."""
     X, y = load_digits(return_X_y=True)
     X, X_test, y, y_test = sklearn.model_selection.train_test_split(
         X / 16, y, test_size=0.2, stratify=y, random_state=0
     )
     options = {"cv": sklearn.model_selection.StratifiedKFold(N_FOLDS, shuffle=True, random_state=0)}
-    ours: dict[str, Any] = {
-        "memory_limit": memory_limit,
-        "device_memory_limit": memory_limit,
-    }
     searches = {
         name: GridSearchCV(
             SVC(),
@@ -52,7 +48,7 @@ def run_demo(device: str, trainer: str, memory_limit: int | None) -> dict[str, A
             device=name,
             trainer="native" if name == "cpu" != device else trainer,
             **options,
-            **ours,
+            **memory,
         )
         for name in _devices(device)
     }

@@ -9,7 +9,7 @@ from numbers import Real
 
 from .base import BudgetError, Buffer, Device, Teams, column
 from .cpu import Cpu, n_threads
-from .cuda import CardFault, Cuda, NoCardError
+from .cuda import CardFault, Cuda, NoCardError, open_cupy
 
 __all__ = [
     "BudgetError", "Buffer", "CardFault", "Device", "Limits", "NoCardError", "Teams", "column",
@@ -26,6 +26,7 @@ class Limits:
     device_memory_limit: int | None = None
     device: str = "auto"
     trainer: str = "auto"
+    rank: int = 0  # among the workers on this machine, which take its cards in turn
 
     def __post_init__(self) -> None:
         n_threads(self.n_jobs)
@@ -70,4 +71,5 @@ def open_device(name: str) -> Device:
     limits = Limits.current(name)
     if name == "cpu":
         return Cpu(limits.n_jobs, limits.memory_limit)
-    return Cuda(int(name.partition(":")[2] or 0), limits.device_memory_limit)
+    index = name.partition(":")[2] or (limits.rank and limits.rank % max(1, open_cupy()[1]))
+    return Cuda(int(index), limits.device_memory_limit)

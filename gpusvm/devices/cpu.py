@@ -10,12 +10,12 @@ from typing import Any
 
 import joblib
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 
 from gpusvm.kernels.structs import StructClass
 
 from .base import MEMORY_SHARE, Buffer, Device, Teams
+from .memory import available_memory
 
 PAD = 32  # two vectors, so that padded float32 arrays start on a pair of cache lines
 _log = logging.getLogger("gpusvm")
@@ -70,7 +70,7 @@ class Cpu(Device):
         self.narrow = self.wide = Teams(PAD, n_threads(n_jobs))
         # Each device has threads of its own, so a process can fork between searches.
         self._pool = ThreadPoolExecutor(self.narrow.most, "gpusvm")
-        self.budget = int(memory_limit or MEMORY_SHARE * psutil.virtual_memory().available)
+        self.budget = int(memory_limit or MEMORY_SHARE * available_memory())
 
     def get(self, buffer: Buffer) -> NDArray[Any]:
         return buffer
@@ -81,6 +81,7 @@ class Cpu(Device):
     def __exit__(self, *error: object) -> None:
         super().__exit__(*error)
         self._pool.shutdown()
+        self._pool = ThreadPoolExecutor(self.narrow.most, "gpusvm")  # which starts none until used
 
     def launch(self, job: StructClass, address: int, teams: Teams, stop: Buffer) -> None:
         entry, gate = _compiled(job), Event()

@@ -69,6 +69,8 @@ class Operands:
         are narrow, or would take little more memory.
         """
         given = [X] if Z is None else [X, Z]
+        if X.shape[1:] != given[-1].shape[1:]:
+            raise ValueError(f"Rows of shapes {X.shape} and {Z.shape} cannot be compared.")
         if any(sp.issparse(M) and not _dense_enough(M) for M in given):
             return cls._of_sparse(device, given)
         given = [M.toarray() if sp.issparse(M) else M for M in given]

@@ -5,7 +5,9 @@ memory budget, so that it is the same in every run.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
 from gpusvm.devices import CardFault, Device, Limits, NoCardError, open_device
@@ -27,6 +29,7 @@ CARD_BYTE = 0.1e-9  # to copy a result back
 CORES_PER_MULTIPROCESSOR = 0.5  # at kernel values, allowing for cards that are slow in float64
 
 _verdicts: dict[tuple[Any, str], str | None] = {}  # by CuPy and card: its fault, if any
+_used: ContextVar[dict[str, None] | None] = ContextVar("used", default=None)
 
 
 class Load(NamedTuple):
@@ -89,7 +92,7 @@ def _card_for(limits: Limits, load: Load, source: Any) -> Device | None:
     if limits.device != "auto":
         return None if limits.device == "cpu" else open_device(limits.device)
     if card_of(source) is not None or limits.trainer == "cuml":
-        return open_device(f"cuda:{card_of(source) or 0}")
+        return open_device("cuda" if card_of(source) is None else f"cuda:{card_of(source)}")
     if load.cpu_seconds() <= CARD_START:  # so that small work never imports CuPy
         return None
     try:
@@ -97,6 +100,22 @@ def _card_for(limits: Limits, load: Load, source: Any) -> Device | None:
     except NoCardError:
         return None
     return card if load.card_seconds(card) < load.cpu_seconds() else None
+
+
+@contextmanager
+def devices_used() -> Iterator[dict[str, None]]:
+    """Collect the names of the devices that work runs on."""
+    token = _used.set(used := {})
+    try:
+        yield used
+    finally:
+        _used.reset(token)
+
+
+def _noted(device: Device) -> Device:
+    if (used := _used.get()) is not None:
+        used[device.name] = None
+    return device
 
 
 def run_on(limits: Limits, load: Load, work: Callable[[Device], T], source: Any = None) -> T:
@@ -109,7 +128,7 @@ def run_on(limits: Limits, load: Load, work: Callable[[Device], T], source: Any 
             if fault := verdict(card):
                 raise CardFault(fault)
             with card:
-                return work(card)
+                return work(_noted(card))
         except (CardFault, MemoryError) as error:
             automatic = limits.device == "auto" and limits.trainer != "cuml"
             if not automatic and isinstance(error, MemoryError):
@@ -120,7 +139,7 @@ def run_on(limits: Limits, load: Load, work: Callable[[Device], T], source: Any 
                 ) from error
             warnings.warn(f"Using the CPU in place of {card.name}: {error}.", stacklevel=3)
     with open_device("cpu") as cpu:
-        return work(cpu)
+        return work(_noted(cpu))
 
 
 def predict_on(device: str, load: Load, work: Callable[[Device], T], source: Any) -> T:

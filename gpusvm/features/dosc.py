@@ -9,6 +9,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpusvm.parameters import check_count, check_range, store
+from gpusvm.sharing import shared
 
 from .columns import read_target
 
@@ -19,6 +20,18 @@ def _basis(matrix: NDArray[Any], scale: float) -> NDArray[np.float64]:
     """Return the left singular vectors that are not rounding, the leading ones first."""
     vectors, values, _ = np.linalg.svd(matrix, full_matrices=False)
     return vectors[:, values > CUTOFF * scale]
+
+
+def _decompose(X: NDArray[Any], Y: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+    """Return X's singular values and right vectors, and the directions orthogonal to Y."""
+    left, values, right = np.linalg.svd(X, full_matrices=False)
+    rank = np.count_nonzero(values > CUTOFF * values[0])
+    left, values, right = left[:, :rank], values[:rank], right[:rank]
+
+    # In the coordinates of X's left singular vectors, X is diag(values)·right.
+    explained = _basis(left.T @ Y, float(np.linalg.norm(Y)))
+    rest = np.diag(values) - explained @ (explained.T * values)
+    return values, right, _basis(rest, values.max(initial=0))
 
 
 class DOSC(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -58,15 +71,8 @@ class DOSC(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             Y, (is_classes,) = read_target(y.ravel(), self.task)
             Y = (np.unique(Y) == Y).astype(float) if is_classes else Y
         self.mean_, Y = X.mean(axis=0), Y - Y.mean(axis=0)
-        left, values, right = np.linalg.svd(X - self.mean_, full_matrices=False)
-        rank = np.count_nonzero(values > CUTOFF * values[0])
-        left, values, right = left[:, :rank], values[:rank], right[:rank]
-
-        # In the coordinates of X's left singular vectors, X is diag(values)·right.
-        explained = _basis(left.T @ Y, float(np.linalg.norm(Y)))
-        rest = np.diag(values) - explained @ (explained.T * values)
-        U = _basis(rest, values.max(initial=0))[:, : self.n_components]
-        scores = U * (values >= self.tol)[:, None]
+        values, right, U = shared((DOSC, X, Y), lambda: _decompose(X - self.mean_, Y))
+        scores = U[:, : self.n_components] * (values >= self.tol)[:, None]
         self.weights_ = right.T @ (scores / values[:, None])
         self.loadings_ = right.T @ (values[:, None] * np.linalg.pinv(scores, CUTOFF).T)
         return self

@@ -162,5 +162,6 @@ class LaplacianEigenmaps(_Embedding):
         mean = (
             np.einsum("nk,nkc->nc", weights, self.embedding_[others]) / weights.sum(axis=1)[:, None]
         )
-        is_copy = (self._rows[others[:, 0]] == X).all(axis=1, keepdims=True)
+        gaps = np.abs(self._rows[others[:, 0]] - X).max(axis=1, keepdims=True)
+        is_copy = gaps <= 1e-9 * np.sqrt(self.t_)  # earlier steps may round a row another way
         return np.where(is_copy, self.embedding_[others[:, 0]], mean / divisor)

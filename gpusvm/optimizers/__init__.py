@@ -11,6 +11,7 @@ from .gwo import GreyWolf
 from .pso import PSO
 from .refine import CoarseToFine
 from .ssa import SalpSwarm
+from .uniform import RandomPoints
 
 __all__ = [
     "BOA",
@@ -22,6 +23,7 @@ __all__ = [
     "CoarseToFine",
     "GreyWolf",
     "Optimizer",
+    "RandomPoints",
     "SalpSwarm",
     "make_optimizer",
 ]
@@ -35,6 +37,7 @@ BY_NAME: dict[str, type[Optimizer]] = {
     "bayes": Bayes,
     "boa": BOA,
     "refine": CoarseToFine,
+    "random": RandomPoints,
 }
 
 

@@ -54,9 +54,13 @@ class Evolving(ABC):
 
     def start(self, n_dims: int, max_evals: int, rng: np.random.Generator) -> None:
         self._rng, self._xp, size = rng, getattr(rng, "xp", np), self.size(max_evals)
-        self._generation, self._n_generations = 0, -(-max_evals // size)
-        self._asked = rng.random((size, n_dims))
+        self._generation, self._asked = 0, rng.random((size, n_dims))
+        self.plan(max_evals)
         self._kept, self._kept_scores = self._asked, self._xp.full(size, -np.inf)
+
+    def plan(self, max_evals: int) -> None:
+        """Set the length of the run, which may grow while it is under way."""
+        self._n_generations = -(-max_evals // len(self._asked))
 
     def ask(self) -> Points:
         return self._asked.copy()

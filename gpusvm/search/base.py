@@ -1,8 +1,11 @@
 """What all searches share: freezing the splits, choosing the best candidate, and refitting it."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from copy import deepcopy
+from contextlib import ExitStack, suppress
+from copy import copy, deepcopy
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from time import perf_counter
@@ -18,14 +21,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpusvm.devices import Limits
 from gpusvm.devices.cuda import like_input, to_host
+from gpusvm.sweeps.checkpoint import Section, section_of
+from gpusvm.sweeps.cluster import Crew
+from gpusvm.sweeps.fingerprints import digest
 
 from .edges import warn_of_edges
 from .evaluator import Evaluator
-from .features import Workbench
-from .preparation import NO_FITS, make_task, on_workbench
+from .preparation import NO_FITS, make_task, on_workbench, weigh
+from .remote import Hand, RemoteEvaluator
+from .resume import Journal
 from .route import as_native
 from .scoring import SINGLE, Scoring
 from .task import Rows, Task
+from .workbench import Workbench
 
 
 def _has(name: str) -> Callable[[Any], bool]:
@@ -44,7 +52,7 @@ def _has(name: str) -> Callable[[Any], bool]:
 
 def _delegated(name: str) -> Any:
     def method(self: Any, X: Any) -> Any:
-        check_is_fitted(self)
+        check_is_fitted(self, "best_estimator_")
         return like_input(getattr(self.best_estimator_, name)(to_host(X)), X)
 
     method.__name__, method.__doc__ = name, f"Call ``{name}`` on the best estimator."
@@ -69,6 +77,8 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator, ABC):
     trainer: str
     memory_limit: int | None
     device_memory_limit: int | None
+    checkpoint: Any
+    client: Any
 
     @abstractmethod
     def _search(self, evaluate: Evaluator) -> None:
@@ -82,9 +92,31 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator, ABC):
     def _spaces(self) -> Any:
         """Return the grids or distributions."""
 
-    def _limits(self) -> Limits:
+    def _identity(self) -> dict[str, Any]:
+        """Return the search's own settings that a checkpoint must have been made with."""
+        return {"search class": type(self).__name__}
+
+    def _seed(self, evaluate: Evaluator) -> Any:
+        given = getattr(self, "random_state", None)
+        return evaluate.journal.seed if given is None and evaluate.journal else given
+
+    def _limits(self, here: bool = False) -> Limits:
+        """With a cluster, cards are the workers' business, and not this process's."""
         sizes = self.n_jobs, self.memory_limit, self.device_memory_limit
-        return Limits(*sizes, self.device, self.trainer)
+        limits = Limits(*sizes, self.device, self.trainer)
+        return replace(limits, device="cpu", trainer="native") if here and self.client else limits
+
+    def __sklearn_clone__(self) -> Self:
+        """A connection cannot be copied, so clones share it."""
+        shared = {"client": self.client, "checkpoint": self.checkpoint}
+        bare = copy(self)
+        vars(bare).update(dict.fromkeys(shared))
+        twin = BaseEstimator.__sklearn_clone__(bare)
+        vars(twin).update(shared)
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"client": None}
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Say which metadata go to the estimator, the splitter and the scorers."""
@@ -109,33 +141,62 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator, ABC):
 
         ``groups`` goes to the splitter, and any other keyword to the estimator's ``fit``.
         """
-        limits, size, task = self._limits(), self._size(), self._task(X, y, params, None)
-        evaluate = on_workbench(task, self.estimator, limits, *size, partial(self._evaluate, task))
+        limits, size = self._limits(here=True), self._size()
+        with section_of(self.checkpoint) as section:
+            task, journal = self._task(X, y, params, None, section)
+            work = partial(self._evaluate, task, journal)
+            evaluate = on_workbench(task, self.estimator, limits, *size, work)
         with limits.applied():
-            return self._conclude(evaluate, None, native=False)
+            return self._refit(self._conclude(evaluate), None, native=False)
 
     def _fit_rows(
         self, X: Any, y: Any, params: dict[str, Any], rows: Rows, bench: Workbench, native: bool
     ) -> Self:
         """Fit on one outer fold. With ``native``, our SVM does the refit whatever was given."""
-        return self._conclude(self._evaluate(self._task(X, y, params, rows), bench), rows, native)
+        with section_of(self.checkpoint) as section:
+            own = section and section.part(digest(rows, y))
+            evaluate = self._evaluate(*self._task(X, y, params, rows, own), bench)
+        return self._refit(self._conclude(evaluate), rows, native)
 
-    def _task(self, X: Any, y: Any, params: dict[str, Any], rows: Rows | None) -> Task:
-        if isinstance(self.scoring, list | tuple | set | dict):
-            self._refit_metric(list(Scoring(self.estimator, self.scoring).named))
-        return make_task(
-            type(self).__name__, self.estimator, X, y, self.scoring, self.cv, params,
-            self.error_score, self.return_train_score, rows=rows,
-            keeps_replicates=self._keeps_replicates,
+    def _task(
+        self, X: Any, y: Any, params: dict[str, Any], rows: Rows | None, section: Section | None
+    ) -> tuple[Task, Journal | None]:
+        journal = Journal(section) if section else None
+        task = make_task(
+            type(self).__name__, self.estimator, X, y, self.scoring,
+            journal.seeded(self.cv) if journal else self.cv, params,
+            self.error_score, self.return_train_score,
+            is_search=True, rows=rows, keeps_replicates=self._keeps_replicates,
         )  # fmt: skip
+        if task.scoring.is_several:
+            self._refit_metric(list(task.scoring.named))
+        if journal:
+            journal.begin(task, self._identity(), getattr(self, "max_evals", None))
+        return task, journal
 
-    def _evaluate(self, task: Task, bench: Workbench) -> Evaluator:
-        evaluate = Evaluator(task, bench, self.refit, self.pre_dispatch)
-        self._search(evaluate)
+    def _evaluate(self, task: Task, journal: Journal | None, bench: Workbench) -> Evaluator:
+        with ExitStack() as stack:
+            if self.client is None:
+                evaluate = Evaluator(task, bench, self.refit, self.pre_dispatch)
+            else:
+                limits, load = weigh(task, self.estimator, self._limits(), *self._size())
+                evaluate = RemoteEvaluator(task, bench, self.refit, self.pre_dispatch)
+                evaluate.crew = stack.enter_context(Crew(self.client, Hand(task, load), limits))
+            evaluate.journal = journal
+            try:
+                self._search(evaluate)
+            except KeyboardInterrupt:  # keep the results so far, and no model from an earlier fit
+                for name in [name for name in vars(self) if name.endswith("_")]:
+                    delattr(self, name)
+                with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+                    self._conclude(evaluate)
+                raise
         return evaluate
 
-    def _conclude(self, evaluate: Evaluator, rows: Rows | None, native: bool) -> Self:
+    def _conclude(self, evaluate: Evaluator) -> Task:
+        """Set every fitted attribute but the refit's."""
         task, results = evaluate.task, evaluate.results
+        results.drop_unfinished()
         if not results.candidates:
             raise ValueError(NO_FITS)
         results.check_some_worked()
@@ -143,13 +204,17 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator, ABC):
         self.cv_results_ = results.cv_results()
         self.scorer_, self.n_splits_ = task.scoring.given, len(task.splits)
         self.multimetric_ = task.scoring.is_several or results.metrics not in ([], [SINGLE])
-        self.device_ = evaluate.batched.bench.device.name if evaluate.n_batched else "cpu"
+        local = evaluate.batched.bench.device.name if evaluate.n_batched else "cpu"
+        self.device_ = ", ".join(sorted(evaluate.devices)) or local
         self.trainer_, self.path_reason_ = evaluate.batched.trainer, "; ".join(evaluate.reasons)
         self.path_ = (
             "batched" if not evaluate.reasons else "mixed" if evaluate.n_batched else "joblib"
         )
         if self.refit or not self.multimetric_:
             self._choose(self._refit_metric(results.metrics) if self.multimetric_ else SINGLE)
+        return task
+
+    def _refit(self, task: Task, rows: Rows | None, native: bool) -> Self:
         if self.refit:
             started, best = perf_counter(), task.build(self.best_params_)
             self.best_estimator_ = task.fit(as_native(best) if native else best, rows)

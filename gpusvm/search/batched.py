@@ -1,6 +1,6 @@
 """Scores an SVM's candidates on the batched engine."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from time import perf_counter
@@ -9,23 +9,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context
+from sklearn.utils import gen_batches
 
 from gpusvm.engine import trainers
 from gpusvm.engine.batch import Batch, solve_ladders
 from gpusvm.engine.checks import check_solution
 from gpusvm.engine.ladders import Ladder
+from gpusvm.engine.operands import FEATURES_PER_LOOKUP
+from gpusvm.engine.placement import Load
 from gpusvm.engine.spectral import SpectralBatch, code
 from gpusvm.kernels.jobs import NOT_FINITE, UNCONVERGED
 from gpusvm.svm.base import NOT_FINITE_MESSAGE
 
 from .blocks import Block, Sample
 from .families import Clan, Family, group
-from .features import Workbench
 from .fitted import fitted_estimator
 from .metrics import Fold, Metric, metric_for
-from .results import Results
+from .pace import UNWATCHED, Pace
+from .results import UNFINISHED, Cells, Results
 from .route import Resolved, Route
 from .task import Task
+from .workbench import Workbench
 
 FEATURE_SHARE = 0.15  # of the budget: once for blocks that are kept, and once for inner products
 MOST_VALUES = 2**22  # decision values of least-squares SVMs in one batch
@@ -37,7 +41,7 @@ class BatchedScorer:
 
     def __init__(self, task: Task, route: Route, results: Results, bench: Workbench) -> None:
         self.task, self.route, self.results, self.bench = task, route, results, bench
-        self.trainer = "native"
+        self.trainer, self.pace = "native", Pace(UNWATCHED)
         self._proposer = trainers.for_search(bench.trainer)
         self._samples: dict[Any, Sample] = {}
         self._metrics: dict[bool, dict[str, Metric | None]] = {}
@@ -75,33 +79,47 @@ class BatchedScorer:
         for view in block.views:
             view.tabulate(n_kernels, block.pairs.n_classes, memory)
 
-    def score(
-        self, candidates: Iterable[tuple[int, Resolved]]
-    ) -> Iterator[tuple[list[int], float]]:
-        """Score candidates by row. Yields the rows finished, and how many candidates' worth."""
-        for clan in group(candidates):
-            partition = self.sample(clan.kind).partition()
-            for folds in partition:
-                block = self.block(clan, folds)
-                for fold, error in block.errors.items():
-                    self.results.fail([r for f in clan.families for r in f.all_rows], [fold], error)
-                for done in self._score_block(block, clan) if block.indices else ():
-                    yield done if folds is partition[-1] else [], len(done) / len(partition)
+    def unfinished(self, clan: Clan, folds: list[int]) -> Clan:
+        """Leave out the candidates that already have their scores in some folds."""
+        rows = [row for family in clan.families for row in family.all_rows]
+        done = set(np.compress(self.results.is_done(rows, folds), rows).tolist())
+        families = [family.without(done) for family in clan.families] if done else clan.families
+        return clan._replace(families=[family for family in families if family.Cs])
+
+    def score(self, candidates: Iterable[tuple[int, Resolved]]) -> Iterator[Cells]:
+        """Score candidates by row, and yield each batch's cells. A ladder is never split."""
+        for whole in group(candidates):
+            for folds in self.sample(whole.kind).partition():
+                if (clan := self.unfinished(whole, folds)).families:
+                    block = self.block(clan, folds)
+                    rows = [row for family in clan.families for row in family.all_rows]
+                    for fold, error in block.errors.items():
+                        self.results.fail(rows, [fold], error)
+                    for done in self._score_block(block, clan) if block.indices else [rows]:
+                        yield done, folds
 
     def _solve(self, block: Block, ladders: list[Ladder]) -> Iterator[tuple[list[int], Any]]:
+        """Yield batches that each take a few seconds, with their ladders' indices."""
+        device, pairs, n_folds = self.bench.device, block.pairs, len(block.indices)
+        n_fits = n_folds * max([1, *(len(one.Cs) for one in ladders)])
+        load = Load.of_training(pairs.n_rows, FEATURES_PER_LOOKUP, pairs.n_classes, n_fits)
+        least = device.wide.most // (pairs.n_pairs * n_folds) + 1  # that keep every team busy
+        for part in self.pace.cut(len(ladders), load.cpu_seconds(), least):
+            for members, batch in self._solve_some(block, ladders[part], n_fits // n_folds):
+                yield [part.start + member for member in members], batch
+
+    def _solve_some(
+        self, block: Block, ladders: list[Ladder], n_rungs: int
+    ) -> Iterator[tuple[Sequence[int], Any]]:
         device, targets = self.bench.device, block.sample.targets
         if not block.sample.is_spectral:
             yield from solve_ladders(device, block.pairs, block.folds, ladders, self._proposer)
             return
         Y = code(targets.values, len(targets.classes) if targets.classifies else None)
         n_scored = sum(block.electorate(part).bounds[-1] for part in self.task.parts(0))
-        size = (
-            MOST_VALUES // (n_scored * Y.shape[1] * max([1, *(len(one.Cs) for one in ladders)])) + 1
-        )
-        for first in range(0, len(ladders), size):
-            members = list(range(len(ladders)))[first : first + size]
-            some = ladders[first : first + size]
-            yield members, SpectralBatch(device, block.folds, some, Y, targets.classifies)
+        for part in gen_batches(len(ladders), MOST_VALUES // (n_scored * Y.shape[1] * n_rungs) + 1):
+            batch = SpectralBatch(device, block.folds, ladders[part], Y, targets.classifies)
+            yield range(part.start, part.stop), batch
 
     def _score_block(self, block: Block, clan: Clan) -> Iterator[list[int]]:
         started, ladders, valid = perf_counter(), [], []
@@ -111,6 +129,7 @@ class BatchedScorer:
                 valid.append(family)
             except (ValueError, TypeError) as error:
                 self.results.fail(family.all_rows, block.indices, error)
+                yield family.all_rows
         self.tabulate(block, len(ladders))
         device = self.bench.device
         for members, batch in self._solve(block, ladders):
@@ -137,7 +156,7 @@ class BatchedScorer:
         """Record a scored batch's failures and times. ``places`` is (ladders, rungs, rows)."""
         (ladder, rung, rows), results = places, self.results
         status, cells = status[ladder, :, rung], np.ix_(rows, block.indices)
-        results.n_unconverged += int(np.count_nonzero(status == UNCONVERGED))
+        results.table(*UNFINISHED)[cells] = status == UNCONVERGED
         for cell in np.argwhere(status == NOT_FINITE):
             results.fail([rows[cell[0]]], [block.indices[cell[1]]], ValueError(NOT_FINITE_MESSAGE))
         results.table("fit", "time")[cells] = (solved - started) / status.size

@@ -16,9 +16,9 @@ from gpusvm.svm.least_squares import BaseLeastSquares
 from gpusvm.svm.targets import Targets
 
 from .families import Family
-from .features import View, Workbench
 from .route import Route
 from .task import Candidate, Rows, Task, identity
+from .workbench import View, Workbench
 
 # These bound a block's solutions and features. They change where warm starts come from, so they
 # must not depend on the memory budget.

@@ -1,9 +1,9 @@
 """Scores populations of candidates by the best available path, and shows progress."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import chain
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -13,20 +13,26 @@ from gpusvm.devices import Limits
 from gpusvm.svm.settings import check_parameters
 
 from .batched import BatchedScorer
-from .features import Workbench
 from .one_by_one import score_one_by_one
-from .results import Results
+from .pace import WATCHED
+from .results import DONE, Cells, Packet, Results
+from .resume import Journal
 from .route import Resolved, Route
 from .task import Candidate, Task, identity
+from .workbench import Workbench
 
 
 class Evaluator:
     """``metric`` names the score to follow, if there are several."""
 
+    journal: Journal | None = None
+    deadline = np.inf  # after it, a population ends with the batch under way
+
     def __init__(self, task: Task, bench: Workbench, metric: Any, pre_dispatch: Any) -> None:
         self.task, self.results, self.route = task, Results(task, metric), Route(task)
         self.batched = BatchedScorer(task, self.route, self.results, bench)
         self.n_batched = 0
+        self.devices: dict[str, None] = {}  # that scored batches, if not the workbench's
         self.reasons: dict[str, None] = {}  # why candidates were fitted one by one
         self._joblib = Limits.current().n_jobs, pre_dispatch
         self._checked: set[Any] = set()
@@ -50,7 +56,8 @@ class Evaluator:
 
     def advance(self, finished: Sequence[int], amount: float) -> None:
         if self._bar is not None:
-            self._best = np.fmax.reduce(self.results.means(finished), initial=self._best)
+            means = self.results.means(finished)[self.results.is_done(finished)]
+            self._best = np.fmax.reduce(means, initial=self._best)
             best = f"best {self._best:.4f}" if self._best > -np.inf else ""
             self._bar.set_description_str(best, refresh=False)
             self._bar.update(min(amount, self._bar.total - self._bar.n))
@@ -63,30 +70,65 @@ class Evaluator:
             self._checked.add(key)
         return self.route.resolve(candidate)
 
-    def __call__(self, candidates: Sequence[Candidate]) -> NDArray[np.float64]:
-        """Return each candidate's mean test score. One that has been scored is not solved again."""
-        rows = self.results.add(candidates)
-        batched, separate, repeats, sources = [], [], [], []
-        for row, candidate in zip(rows, candidates, strict=True):
-            resolved = self.resolve(candidate)
-            key = (*candidate, *map(identity, candidate.values()))
-            if self._first_rows.setdefault(key, row) != row:
-                repeats.append(row)
-                sources.append(self._first_rows[key])
-            elif isinstance(resolved, str):
+    def _sort(self, rows: Iterable[int]) -> tuple[list[tuple[int, Resolved]], list[int]]:
+        """Return the rows for the engine and those for joblib. The others fail here."""
+        batched, separate = [], []
+        for row in rows:
+            resolved = self.resolve(self.results.candidates[row])
+            if isinstance(resolved, str):
                 self.reasons[resolved] = None
                 separate.append(row)
             elif self._is_valid(row, resolved):
                 batched.append((row, resolved))
         self.n_batched += len(batched)
-        for finished, amount in chain(
-            self.batched.score(batched),
-            score_one_by_one(self.task, self.results, separate, *self._joblib),
-            [([], len(rows) - len(batched) - len(separate))],
-        ):
-            self.advance(finished, amount)
-        self.results.copy_scores(repeats, sources)
-        return self.results.means(rows)
+        return batched, separate
+
+    def _score(
+        self, batched: Sequence[tuple[int, Resolved]], separate: list[int]
+    ) -> Generator[Cells, None, None]:
+        yield from self.batched.score(batched)
+        yield from score_one_by_one(self.task, self.results, separate, *self._joblib)
+
+    def __call__(self, candidates: Sequence[Candidate]) -> NDArray[np.float64]:
+        """Return each candidate's mean test score. One that has been scored is not solved again."""
+        results, n_folds = self.results, len(self.task.splits)
+        rows, new, repeats, sources = results.add(candidates), [], [], []
+        for row, candidate in zip(rows, candidates, strict=True):
+            first = self._first_rows.setdefault(
+                (*candidate, *map(identity, candidate.values())), row
+            )
+            if first == row:
+                new.append(row)
+            else:
+                repeats.append(row)
+                sources.append(first)
+        work = self._sort(new)
+        if self.journal:
+            self.journal.restore(results, new)
+        if self.journal or self._bar is not None or self.deadline < np.inf:
+            self.batched.pace.seconds = WATCHED
+        self.advance(new, len(repeats) + results.table(*DONE)[new].sum() / n_folds)
+        try:
+            with closing(self._score(*work)) as batches:
+                for done, folds in batches:
+                    results.finish(done, folds)
+                    if self.journal:
+                        self.journal.store(results, done, folds)
+                    self.advance(done, len(done) * len(folds) / n_folds)
+                    if perf_counter() > self.deadline and results.is_done(slice(rows.stop)).any():
+                        break
+        finally:
+            results.copy_scores(repeats, sources)
+        return results.means(rows)
+
+    def for_client(self, candidates: Sequence[Candidate], folds: list[int]) -> Packet:
+        """Score a part of another process's search."""
+        rows = self.results.add(candidates)
+        if others := sorted(set(range(len(self.task.splits))) - set(folds)):
+            self.results.finish(rows, others)
+        for _ in self._score(*self._sort(rows)):
+            pass
+        return self.results.export(rows, folds)
 
     def _is_valid(self, row: int, resolved: Resolved) -> bool:
         key = id(resolved.defaults), *resolved.changed  # what is left as it was, is checked once
@@ -96,5 +138,6 @@ class Evaluator:
             self._valid.add(key)
         except ValueError as error:
             self.results.fail([row], range(len(self.task.splits)), error)
+            self.results.finish([row])
             return False
         return True

@@ -27,6 +27,12 @@ class Family(NamedTuple):
     def all_rows(self) -> list[int]:
         return [row for same in self.rows for row in same]
 
+    def without(self, done: set[int]) -> "Family":
+        left = {C: [r for r in same if r not in done] for C, same in zip(*self[1:], strict=True)}
+        return Family(
+            self.parameters, [C for C in left if left[C]], list(filter(None, left.values()))
+        )
+
 
 class Clan(NamedTuple):
     """Families with one kind of SVM, and one setting of a pipeline's earlier steps."""

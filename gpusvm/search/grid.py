@@ -1,6 +1,7 @@
 """Searches whose candidates are all known at the start."""
 
 from collections.abc import Iterable
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,10 @@ class GridSearchCV(BaseSearch):
     memory_limit, device_memory_limit : int or None
         The engine's budget in bytes, on the host and on a card: by default half of what is free.
         Scores do not depend on it.
+    checkpoint : path or None
+        An SQLite file that takes each finished batch. The same call later goes on from there.
+    client : distributed.Client or None
+        Score the candidates on a Dask cluster. The limits above are then each worker's.
 
     Attributes
     ----------
@@ -66,6 +71,8 @@ class GridSearchCV(BaseSearch):
         trainer: str = "auto",
         memory_limit: int | None = None,
         device_memory_limit: int | None = None,
+        checkpoint: str | PathLike[str] | None = None,
+        client: Any = None,
     ) -> None:
         store(self, locals())
 
@@ -108,6 +115,8 @@ class RandomizedSearchCV(BaseSearch):
         trainer: str = "auto",
         memory_limit: int | None = None,
         device_memory_limit: int | None = None,
+        checkpoint: str | PathLike[str] | None = None,
+        client: Any = None,
     ) -> None:
         store(self, locals())
 
@@ -118,8 +127,11 @@ class RandomizedSearchCV(BaseSearch):
         check_count("n_iter", self.n_iter)
         return self.n_iter, 1
 
+    def _identity(self) -> dict[str, Any]:
+        return super()._identity() | {"random_state": self.random_state}
+
     def _search(self, evaluate: Evaluator) -> None:
         sampler = ParameterSampler(
-            self.param_distributions, self.n_iter, random_state=self.random_state
+            self.param_distributions, self.n_iter, random_state=self._seed(evaluate)
         )
         _score_all(evaluate, sampler, self.verbose)

@@ -1,12 +1,13 @@
 """Fits and scores candidates separately, through joblib. This serves any estimator."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
-from .results import Results
+from .results import DONE, Cells, Results
 from .task import Candidate, Task
 
 
@@ -24,10 +25,12 @@ def _fit_and_score(task: Task, candidate: Candidate, fold: int) -> Any:
 
 
 def score_one_by_one(
-    task: Task, results: Results, rows: Sequence[int], n_jobs: int | None, pre_dispatch: int | str
-) -> Iterator[tuple[list[int], float]]:
-    """Score the candidates of some rows. Yields the rows touched and how many candidates' worth."""
-    fits = [(row, fold) for row in rows for fold in range(len(task.splits))]
+    task: Task, results: Results, rows: list[int], n_jobs: int | None, pre_dispatch: int | str
+) -> Iterator[Cells]:
+    """Score the candidates of some rows in the folds where they lack a score, yielding each."""
+    fits = [
+        (rows[place], int(fold)) for place, fold in np.argwhere(results.table(*DONE)[rows] == 0)
+    ]
     if not fits:
         return
     outcomes = Parallel(n_jobs, pre_dispatch=pre_dispatch, return_as="generator")(
@@ -39,4 +42,4 @@ def score_one_by_one(
             results.table("fit", "time")[row, fold] = outcome[1]
         else:
             results.set_scores(row, fold, outcome)
-        yield [row] * (fold == len(task.splits) - 1), 1 / len(task.splits)
+        yield [row], [fold]

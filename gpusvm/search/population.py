@@ -1,6 +1,7 @@
 """A search steered by a population optimiser."""
 
 from numbers import Real
+from os import PathLike
 from time import perf_counter
 from typing import Any
 
@@ -26,7 +27,7 @@ class SearchCV(BaseSearch):
     ----------
     param_distributions : dict or list of dicts
         For each parameter, a list of values or a ``scipy.stats`` distribution with a ``ppf``.
-    optimizer : {"pso", "de", "ga", "gwo", "ssa", "bayes", "boa", "refine"} or an optimiser
+    optimizer : {"pso", "de", "ga", "gwo", "ssa", "bayes", "boa", "refine", "random"} or an optimiser
         See ``gpusvm.optimizers``. With several metrics, it follows the one that ``refit`` names,
         or else the first.
     max_evals : int
@@ -34,7 +35,7 @@ class SearchCV(BaseSearch):
     patience : int or None
         Stop after this many generations in a row without a better score. None never does.
     max_time : float or None
-        Start no generation after this many seconds.
+        Start no batch after this many seconds, once a candidate has all its scores.
     """
 
     _keeps_replicates = True
@@ -68,6 +69,8 @@ class SearchCV(BaseSearch):
         trainer: str = "auto",
         memory_limit: int | None = None,
         device_memory_limit: int | None = None,
+        checkpoint: str | PathLike[str] | None = None,
+        client: Any = None,
     ) -> None:
         store(self, locals())
 
@@ -88,17 +91,23 @@ class SearchCV(BaseSearch):
         size = optimizer.size(self.max_evals) if isinstance(optimizer, Evolving) else 10
         return self.max_evals, -(-self.max_evals // size)
 
+    def _identity(self) -> dict[str, Any]:
+        own = {"optimizer": make_optimizer(self.optimizer), "random_state": self.random_state}
+        return super()._identity() | own
+
     def _search(self, evaluate: Evaluator) -> None:
-        seed = self.random_state
+        seed = self._seed(evaluate)
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31)
         space, optimizer = Space(self.param_distributions), make_optimizer(self.optimizer)
         rng = np.random.default_rng(seed)
-        resident = Resident.start(evaluate, space, optimizer, self.max_evals, rng)
+        # A budget that has grown must first retrace the runs that the checkpoint holds.
+        planned, *later = evaluate.journal.budgets if evaluate.journal else [self.max_evals]
+        resident = Resident.start(evaluate, space, optimizer, planned, rng)
         if not resident:
-            optimizer.start(space.n_dims, self.max_evals, rng)
+            optimizer.start(space.n_dims, planned, rng)
 
-        deadline = perf_counter() + (self.max_time or np.inf)
+        evaluate.deadline = perf_counter() + (self.max_time or np.inf)
         left, best, stagnant = self.max_evals, -np.inf, 0
         with evaluate.progress(self.max_evals, bool(self.verbose)):
             while True:
@@ -111,7 +120,11 @@ class SearchCV(BaseSearch):
                 left -= len(scores)
                 stagnant = 0 if (scores > best).any() else stagnant + 1
                 best = np.fmax.reduce(scores, initial=best)
-                if left == 0 or stagnant == self.patience or perf_counter() > deadline:
+                if left == 0 or stagnant == self.patience or perf_counter() > evaluate.deadline:
                     return
+                while (
+                    later and self.max_evals - left >= planned and isinstance(optimizer, Evolving)
+                ):
+                    optimizer.plan(planned := later.pop(0))
                 if not resident:
                     optimizer.tell(scores)

@@ -17,21 +17,20 @@ from gpusvm.engine.operands import FEATURES_PER_LOOKUP
 from gpusvm.engine.placement import Load, run_on
 from gpusvm.sharing import sharing
 
-from .features import Workbench
 from .replicates import find_replicates, split_units
-from .route import last_step, native_class
+from .route import native_class
 from .scoring import Scoring
-from .task import Rows, Split, Task, n_rows
+from .task import Rows, Split, Task, last_step, n_rows
+from .workbench import Workbench
 
 T = TypeVar("T")
 NO_FITS = "No fits were performed. Was the CV iterator empty? Were there no candidates?"
-_FROM_PARAMS: Any = object()
 
 
 def make_task(
     owner: str, estimator: Any, X: Any, y: Any, scoring: Any, cv: Any, params: dict[str, Any],
-    error_score: Any, return_train_score: bool, groups: Any = _FROM_PARAMS,
-    rows: Rows | None = None, keeps_replicates: bool = False,
+    error_score: Any, return_train_score: bool, groups: Any = None,
+    is_search: bool = False, rows: Rows | None = None, keeps_replicates: bool = False,
 ) -> Task:  # fmt: skip
     """Check the arguments, and draw the splits of ``rows``, or of all rows.
 
@@ -41,8 +40,8 @@ def make_task(
         raise ValueError(f"error_score must be 'raise' or a number; got {error_score!r}.")
     source, (X, y) = X, indexable(to_host(X), to_host(y))
     scorers, params = Scoring(estimator, scoring), {n: to_host(v) for n, v in params.items()}
-    routed = scorers.route(owner, cv, params, is_search=groups is _FROM_PARAMS)
-    if groups is not _FROM_PARAMS and groups is not None:
+    routed = scorers.route(owner, cv, params, is_search)
+    if groups is not None:
         routed = routed._replace(split={"groups": to_host(groups)})
     indexable(X, routed.split.get("groups"))  # for its message about lengths
     task = Task(
@@ -89,20 +88,28 @@ def draw_splits(task: Task, cv: Any, rows: Rows | None = None) -> list[Split]:
     return splits
 
 
+def weigh(
+    task: Task, estimator: Any, limits: Limits, n_candidates: int, n_batches: int
+) -> tuple[Limits, Load]:
+    """Return a task's limits and size. "auto" follows the SVM's own device and trainer."""
+    svm = last_step(estimator)
+    if not native_class(svm) or task.y is None:
+        return limits, Load(0, 0)
+    with limits.applied():
+        own = Limits.current(getattr(svm, "device", "auto"), getattr(svm, "trainer", "auto"))
+    with own.applied():
+        chosen = Limits.current(limits.device, limits.trainer)
+    n_classes = len(set(np.ravel(task.y).tolist())) if is_classifier(svm) else 2
+    n_features = min([*getattr(task.X, "shape", ())[1:2], FEATURES_PER_LOOKUP])
+    n_fits = n_candidates * len(task.splits)
+    return chosen, Load.of_training(n_rows(task.X), n_features, n_classes, n_fits, n_batches)
+
+
 def on_workbench(
     task: Task, estimator: Any, limits: Limits, n_candidates: int, n_batches: int,
     work: Callable[[Workbench], T],
 ) -> T:  # fmt: skip
-    """Do a task's work within the limits. "auto" follows the SVM's own device and trainer."""
-    svm, load = last_step(estimator), Load(0, 0)
+    """Do a task's work within the limits."""
+    chosen, load = weigh(task, estimator, limits, n_candidates, n_batches)
     with limits.applied(), sharing():
-        chosen = limits
-        if native_class(svm) and task.y is not None:
-            own = Limits.current(getattr(svm, "device", "auto"), getattr(svm, "trainer", "auto"))
-            with own.applied():
-                chosen = Limits.current(limits.device, limits.trainer)
-            n_classes = len(set(np.ravel(task.y).tolist())) if is_classifier(svm) else 2
-            n_features = min([*getattr(task.X, "shape", ())[1:2], FEATURES_PER_LOOKUP])
-            n_fits = n_candidates * len(task.splits)
-            load = Load.of_training(n_rows(task.X), n_features, n_classes, n_fits, n_batches)
         return run_on(chosen, load, lambda on: work(Workbench(on, chosen.trainer)), task.source)

@@ -47,11 +47,11 @@ def find_replicates(X: Any) -> NDArray[Any] | None:
 
 
 def split_units(
-    labels: NDArray[Any], units: NDArray[Any], seed: Any, fewest: int = N_FOLDS
+    labels: NDArray[Any], units: NDArray[Any], seed: Any, fewest: int = N_FOLDS, most: int = N_FOLDS
 ) -> list[tuple[Any, Any]]:
-    """Return ``N_FOLDS`` stratified splits, or as few as ``fewest`` if the units are scarce."""
+    """Return ``most`` stratified splits, or as few as ``fewest`` if the units are scarce."""
     _, first_rows, unit = np.unique(units, return_index=True, return_inverse=True)
-    n_folds = min(N_FOLDS, pd.Series(unit).groupby(labels).nunique().max())
+    n_folds = min(most, pd.Series(unit).groupby(labels).nunique().max())
     if n_folds < fewest:
         raise ValueError(
             f"There are too few rows or groups for {fewest} folds: "

@@ -80,7 +80,7 @@ class Resident:
         bench, task = evaluate.batched.bench, evaluate.task
         if not (bench.device.is_card and type(optimizer) in (PSO, DE) and len(space.parts) == 1):
             return None
-        if bench.trainer == "cuml" or task.return_train_score:
+        if bench.trainer == "cuml" or task.return_train_score or evaluate.journal:
             return None
         prefix, sources = evaluate.route.prefix, space.parts[0]
         decoders: dict[str, Any] = {n: _decoder(s, bench.device) for n, s in sources.items()}
@@ -160,6 +160,7 @@ class Resident:
         evaluate.results.table("test", SINGLE)[rows] = scores
         places = np.array([range(len(rows)), [0] * len(rows), rows])
         evaluate.batched.conclude(self._block, batch, places, status[:, :, None], started, solved)
+        evaluate.results.finish(rows)
         evaluate.n_batched += len(rows)
         evaluate.advance(rows, len(rows))
         return evaluate.results.means(rows)

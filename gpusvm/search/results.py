@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,20 @@ from .scoring import SINGLE
 from .task import Candidate, Task
 
 TIMES = ("fit", "time"), ("score", "time")
+DONE, UNFINISHED = ("fit", "done"), ("fit", "unconverged")  # tables of flags
+Cells: TypeAlias = tuple[list[int], list[int]]  # some rows, in some folds
+
+
+class Packet(NamedTuple):
+    """Some cells of all the tables, on their way to a checkpoint or from a worker."""
+
+    tables: list[Any]  # (part, metric)
+    values: NDArray[np.float64]  # (n_tables, n_rows, n_folds)
+    errors: list[Any]  # (place of the row, fold, "fit" or "score", message)
+
+    def some(self, places: list[int]) -> "Packet":
+        errors = [(places.index(place), *rest) for place, *rest in self.errors if place in places]
+        return Packet(self.tables, self.values[:, places], errors)
 
 
 class Results:
@@ -24,11 +38,9 @@ class Results:
     def __init__(self, task: Task, metric: Any) -> None:
         self._metric = metric  # the one to follow, if there are several
         self.candidates: list[Candidate] = []
-        self.n_unconverged = 0
         self._task, self._capacity = task, 0
         self._tables: dict[tuple[str, str], NDArray[np.float64]] = {}
-        self._fit_errors: dict[tuple[int, int], str] = {}
-        self._score_errors: Counter[str] = Counter()
+        self._errors: dict[int, dict[tuple[int, str], str]] = {}  # by row, then fold and stage
 
     @property
     def metrics(self) -> list[str]:
@@ -49,7 +61,7 @@ class Results:
     def table(self, part: str, metric: str) -> NDArray[np.float64]:
         if (part, metric) not in self._tables:
             error_score = np.nan if self._task.error_score == "raise" else self._task.error_score
-            start = 0.0 if (part, metric) in TIMES else error_score
+            start = error_score if part in ("test", "train") else 0.0
             self._tables[part, metric] = np.full(
                 (self._capacity, len(self._task.splits)), start, float
             )
@@ -58,22 +70,29 @@ class Results:
     def set_scores(self, rows: Any, fold: int, scores: dict[tuple[str, str], Any]) -> None:
         for key, value in scores.items():
             if isinstance(value, Exception):
-                self._score_errors[f"{type(value).__name__}: {value}"] += 1
+                self._note(np.atleast_1d(rows).tolist(), [fold], "score", value)
                 if not callable(
                     self._task.scoring.spec
-                ):  # whose metrics have no names until it works
+                ):  # whose metrics are unnamed until it works
                     self.table(*key)
             elif np.ndim(value) == 0 and np.asarray(value).dtype.kind in "biuf":
                 self.table(*key)[rows, fold] = value
             else:
                 raise ValueError(f"scoring must return a number, got {value!r} for {key[1]!r}.")
 
+    def _note(
+        self, rows: Sequence[int], folds: Sequence[int], stage: str, error: Exception
+    ) -> None:
+        message = f"{type(error).__name__}: {error}".strip()
+        message = message.splitlines()[0] if stage == "fit" else message
+        for row in rows:
+            self._errors.setdefault(int(row), {}).update({(f, stage): message for f in folds})
+
     def fail(self, rows: Sequence[int], folds: Sequence[int], error: Exception) -> None:
         """Record that some fits failed, or raise their error if the user asked for that."""
         if self._task.error_score == "raise":
             raise error
-        message = f"{type(error).__name__}: {error}".strip().splitlines()
-        self._fit_errors.update({(row, fold): message[0] for row in rows for fold in folds})
+        self._note(rows, folds, "fit", error)
         for (part, _), table in self._tables.items():
             if part in ("test", "train"):
                 table[np.ix_(rows, folds)] = self._task.error_score
@@ -83,10 +102,43 @@ class Results:
         for key, table in self._tables.items():
             if key not in TIMES:
                 table[list(rows)] = table[list(sources)]
-        for row, source in zip(rows, sources, strict=True) if self._fit_errors else ():
-            for fold in range(len(self._task.splits)):
-                if (source, fold) in self._fit_errors:
-                    self._fit_errors[row, fold] = self._fit_errors[source, fold]
+        for row, source in zip(rows, sources, strict=True):
+            if source in self._errors:
+                self._errors[row] = self._errors[source]
+
+    def finish(self, rows: Sequence[int], folds: Any = None) -> None:
+        self.table(*DONE)[list(rows) if folds is None else np.ix_(rows, folds)] = 1
+
+    def is_done(self, rows: Any, folds: Any = slice(None)) -> NDArray[np.bool_]:
+        return self.table(*DONE)[rows][:, folds].all(axis=1)
+
+    def drop_unfinished(self) -> None:
+        """Forget the candidates that a stop left without some of their scores."""
+        kept = np.flatnonzero(self.is_done(slice(len(self.candidates))))
+        if len(kept) < len(self.candidates):
+            self.candidates, self._capacity = [self.candidates[row] for row in kept], len(kept)
+            self._tables = {key: table[kept] for key, table in self._tables.items()}
+            errors = self._errors
+            self._errors = {new: errors[row] for new, row in enumerate(kept) if row in errors}
+
+    def export(self, rows: Sequence[int], folds: Sequence[int]) -> Packet:
+        cells = np.ix_(rows, folds)
+        errors = [
+            (place, fold, stage, message)
+            for place, row in enumerate(rows if self._errors else ())
+            for (fold, stage), message in self._errors.get(row, {}).items()
+            if fold in folds
+        ]
+        tables = [key for key in self._tables if key != DONE]
+        values = np.array([self._tables[key][cells] for key in tables])
+        return Packet(tables, values.reshape(len(tables), len(rows), len(folds)), errors)
+
+    def absorb(self, rows: Sequence[int], folds: Sequence[int], packet: Packet) -> None:
+        for key, values in zip(packet.tables, packet.values, strict=True):
+            self.table(*key)[np.ix_(rows, folds)] = values
+        for place, fold, stage, message in packet.errors:
+            self._errors.setdefault(rows[place], {})[fold, stage] = message
+        self.finish(rows, folds)
 
     def means(self, rows: Any, folds: Any = slice(None)) -> NDArray[np.float64]:
         """Return the rows' mean test score in the metric that is followed, or else in the first."""
@@ -95,36 +147,40 @@ class Results:
             return np.full(len(rows), np.nan)
         return self.table("test", name)[rows][:, folds].mean(axis=1)
 
+    def _failures(self, wanted: str) -> Counter[str]:
+        found = (item for own in self._errors.values() for item in own.items())
+        return Counter(message for (_, stage), message in found if stage == wanted)
+
     def _causes(self) -> str:
         """Scripts filter on scikit-learn's phrases, so the messages about failures keep them."""
         return " ".join(
             f"{count} fits failed with the following error: {cause}"
-            for cause, count in Counter(self._fit_errors.values()).most_common(3)
+            for cause, count in self._failures("fit").most_common(3)
         )
 
     def check_some_worked(self) -> None:
-        if self._fit_errors and not self.metrics and not self._score_errors:
+        count = self._failures("fit").total()
+        if count and not self.metrics and not self._failures("score"):
             raise ValueError(
-                f"All the {len(self._fit_errors)} fits failed. Unless the data is at fault, "
+                f"All the {count} fits failed. Unless the data is at fault, "
                 f"your model is misconfigured. {self._causes()}"
             )
 
     def warn(self) -> None:
         """Give one warning for each kind of trouble in the whole search."""
         fallback, total = self._task.error_score, len(self.candidates) * len(self._task.splits)
-        if self._fit_errors:
-            count = len(self._fit_errors)
+        if count := self._failures("fit").total():
             message = (
                 f"{count} fits failed out of a total of {total}. The score on these train-test "
                 f"partitions for these parameters will be set to {fallback}."
             )
             warnings.warn(f"{message} {self._causes()}", FitFailedWarning, stacklevel=4)
-        for cause, count in self._score_errors.most_common(3):
+        for cause, count in self._failures("score").most_common(3):
             warnings.warn(
                 f"Scoring failed {count} times, which gives {fallback}. {cause}", stacklevel=4
             )
-        if self.n_unconverged:
-            message = f"Solver terminated early in {self.n_unconverged} of {total} fits. {ADVICE}"
+        if count := int(self.table(*UNFINISHED).sum()):
+            message = f"Solver terminated early in {count} of {total} fits. {ADVICE}"
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
     def cv_results(self) -> dict[str, Any]:

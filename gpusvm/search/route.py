@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import sklearn.svm
-from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
 from gpusvm.engine.trainers import is_cuml_estimator
@@ -13,7 +12,7 @@ from gpusvm.svm.svc import SVC
 from gpusvm.svm.svr import SVR
 
 from .scoring import routing_is_on
-from .task import Candidate, Task, identity
+from .task import Candidate, Task, identity, last_step
 
 
 def native_class(estimator: Any) -> Any:
@@ -27,10 +26,6 @@ def native_class(estimator: Any) -> Any:
         ):
             return ours
     return None
-
-
-def last_step(estimator: Any) -> Any:
-    return estimator.steps[-1][1] if type(estimator) is Pipeline and estimator.steps else estimator
 
 
 def native_parameters(svm: Any, kind: Any) -> Candidate:

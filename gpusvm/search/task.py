@@ -8,7 +8,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags  # documented as public, despite the name
+
+from gpusvm.devices.waiting import interruptibly
 
 from .scoring import Routed, Scoring
 
@@ -23,6 +26,10 @@ def n_rows(data: Any) -> int:
 
 def take(data: Any, rows: Rows | None) -> Any:
     return data if data is None or rows is None else _safe_indexing(data, rows)
+
+
+def last_step(estimator: Any) -> Any:
+    return estimator.steps[-1][1] if type(estimator) is Pipeline and estimator.steps else estimator
 
 
 def identity(value: Any) -> Any:
@@ -80,7 +87,11 @@ class Task:
 
     def fit(self, estimator: Any, rows: Rows | None) -> Any:
         X, y = self.subset(rows, rows, estimator)
-        estimator.fit(*((X,) if y is None else (X, y)), **self.cut(self.routed.fit, rows))
+        data, params = (X,) if y is None else (X, y), self.cut(self.routed.fit, rows)
+        if type(last_step(estimator)).__module__.startswith("sklearn.svm"):
+            interruptibly(lambda: estimator.fit(*data, **params))
+        else:
+            estimator.fit(*data, **params)
         return estimator
 
     def parts(self, fold: int) -> dict[str, Rows]:

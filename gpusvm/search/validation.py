@@ -18,15 +18,16 @@ from sklearn.utils import check_random_state
 from gpusvm.devices import Limits
 from gpusvm.devices.cuda import to_host
 from gpusvm.parameters import check_count
+from gpusvm.sweeps.checkpoint import Mismatch
 
 from .base import BaseSearch
 from .evaluator import Evaluator
-from .features import Workbench
 from .preparation import draw_splits, make_task, on_workbench
 from .results import TIMES, Results
-from .route import last_step, native_class
+from .route import native_class
 from .scoring import SINGLE, routing_is_on
-from .task import Task, take
+from .task import Task, last_step, take
+from .workbench import Workbench
 
 
 def _is_batched(estimator: Any) -> bool:
@@ -60,6 +61,8 @@ def _validate(task: Task, bench: Workbench, keep: bool) -> tuple[Results, list[A
         searches.append(search)
         try:
             search._fit_rows(task.X, task.y, task.routed.fit, train, bench, native=not keep)
+        except Mismatch:
+            raise
         except (ValueError, TypeError) as error:
             results.fail([0], [fold], error)
             continue
@@ -75,7 +78,7 @@ def _run(task: Task, n_jobs: int | None, repeats: int, work: Any) -> Any:
     if not _is_search(task.estimator):
         return on_workbench(task, task.estimator, Limits(n_jobs), repeats, repeats, work)
     search = task.estimator
-    limits, (n_candidates, n_batches) = search._limits(), search._size()
+    limits, (n_candidates, n_batches) = search._limits(here=True), search._size()
     limits = limits if n_jobs is None or search.n_jobs else replace(limits, n_jobs=n_jobs)
     n_searches = repeats * len(task.splits)
     return on_workbench(
@@ -109,7 +112,7 @@ def cross_validate(
         return sklearn.model_selection.cross_validate(**locals())
     task = make_task(
         "cross_validate", estimator, X, y, scoring, cv, _checked(params, groups),
-        error_score, return_train_score, groups=groups,
+        error_score, return_train_score, groups,
     )  # fmt: skip
     results, searches = _run(task, n_jobs, 1, partial(_validate, task, keep=return_estimator))
     results.check_some_worked()
@@ -177,7 +180,7 @@ def permutation_test_score(
     cv = sklearn.model_selection.check_cv(cv, y, classifier=is_classifier(estimator))
     task = make_task(
         "permutation_test_score", estimator, X, y, scoring, cv, _checked(params, groups),
-        "raise", False, groups=groups,
+        "raise", False, groups,
     )  # fmt: skip
 
     def tasks() -> Iterator[Task]:

@@ -48,6 +48,14 @@ class Model:
         n_classes = int(1 + np.sqrt(2 * shape[0]))
         return cls(function, n_classes, support, labels[support], vectors, coef, intercept)
 
+    def check(self) -> None:
+        """Refuse parts that do not belong together, since compiled code trusts their sizes."""
+        n_pairs, n_support = self.n_classes * (self.n_classes - 1) // 2, len(self.support)
+        n_vectors = n_support if self.vectors is None else self.vectors.shape[0]
+        if not (self.coef.shape == (n_pairs, n_support) == (len(self.intercept), n_vectors)):
+            raise ValueError("the parts of its SVM differ in size")
+        self.coef = self.coef.astype(float)
+
     def dual_coef(self) -> NDArray[np.float64]:
         """Return LIBSVM's layout: each support vector's β against each of the other classes."""
         entries = self.coef.tocoo()

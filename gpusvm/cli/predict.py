@@ -1,0 +1,69 @@
+"""The ``predict`` command: a table in, and the same rows out with their predictions."""
+
+import sys
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import pandas as pd
+
+from gpusvm.devices import Limits
+from gpusvm.engine.placement import devices_used
+from gpusvm.report.document import Table
+from gpusvm.report.sheets import write_csv, write_workbook
+from gpusvm.storage.files import load, replacing
+from gpusvm.tables.model import Schema, TableModel
+from gpusvm.tables.reading import read_table
+
+from .output import answer, say
+
+
+def _as_table_model(model: Any, table: pd.DataFrame) -> TableModel:
+    """A model that was saved from Python knows at most the names of its columns."""
+    if isinstance(model, TableModel):
+        return model
+    if not hasattr(model, "predict"):
+        raise ValueError(f"The file holds a {type(model).__name__}, which cannot predict.")
+    if not (names := list(getattr(model, "feature_names_in_", ()))):
+        if table.shape[1] != model.n_features_in_:
+            raise ValueError(
+                f"The model was fitted without column names, so the table must have just its "
+                f"{model.n_features_in_} features, in order. It has {table.shape[1]} columns."
+            )
+        names = list(table)
+    return TableModel(model, Schema(names, {}, {}), "target")
+
+
+def predict_file(
+    path: Path, file: Path, out: Path | None, as_json: bool, overwrite: bool,
+    reading: dict[str, Any], **limits: Any,
+) -> None:  # fmt: skip
+    started = perf_counter()
+    if out and out.suffix.lower() not in (".csv", ".xlsx"):
+        raise ValueError(f"--out must name a .csv or .xlsx file; got {out}.")
+    if out and out.exists() and (not overwrite or out.samefile(file)):
+        raise FileExistsError(
+            f"{out} exists. Choose another name" + ("." if overwrite else ", or use --overwrite.")
+        )
+    model = load(path / "model.gpusvm" if path.is_dir() else path)
+    table = read_table(file, numbered=True, **reading)
+    with Limits(**limits).applied(), devices_used() as used:
+        found = _as_table_model(model, table).annotate(table)
+    found.insert(0, "row", found.index, allow_duplicates=True)
+    if out:
+        with replacing(out) as draft:
+            if out.suffix.lower() == ".xlsx":
+                write_workbook([Table("predictions", found)], draft)
+            else:
+                write_csv(found, draft)
+    device = ", ".join(used)
+    say(f"Predicted {len(found):,} rows on {device}" + (f", into {out}." if out else "."))
+    if as_json:
+        rows = {"predictions": found.iloc[:, -2].tolist(), "notes": found.iloc[:, -1].tolist()}
+        answer(
+            rows | {"n_rows": len(found), "device": device, "seconds": perf_counter() - started},
+            str,
+            True,
+        )
+    elif not out:
+        write_csv(found, sys.stdout)

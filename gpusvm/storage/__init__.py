@@ -1,0 +1,1 @@
+"""Saves and loads models, as data only."""

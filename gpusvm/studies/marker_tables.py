@@ -1,0 +1,112 @@
+"""Finds the marker columns, in the table itself or in a second one."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gpusvm.search.replicates import find_units
+from gpusvm.tables.names import find_name, listed, plain
+from gpusvm.tables.roles import Dataset, as_text, named_columns
+
+from .session import Session, Source
+
+LEAST_MARKERS = 20  # with fewer, two lines can share a profile by chance
+
+
+def _keys(column: pd.Series) -> pd.Series:
+    return as_text(column).map(plain, na_action="ignore")
+
+
+def _join(
+    table: pd.DataFrame, markers: pd.DataFrame, group: str | None
+) -> tuple[pd.DataFrame, str]:
+    shared = [name for name in table if plain(name) in map(plain, markers)]
+    if group is None and len(shared) != 1:
+        raise ValueError("Name the column that joins the two tables with --group.")
+    group = find_name(list(table), group or shared[0])
+    if group not in shared:
+        raise ValueError(
+            f"The markers have no column {group!r} to join on. They begin with {listed(list(markers), 3)}."
+        )
+    if len(shared) > 1:
+        raise ValueError(
+            f"Both tables have the columns {listed(shared)}. Only the group may be in both."
+        )
+    names = markers[find_name(list(markers), group)].dropna()
+    ours, theirs = _keys(table[group]), _keys(names)
+    if theirs.duplicated().any():
+        raise ValueError(
+            f"The markers have more than one row for {listed(names[theirs.duplicated()].tolist())}."
+        )
+    is_matched = ours.isin(theirs)
+    if not is_matched.any():
+        raise ValueError(
+            f"No {group!r} is in both tables: {listed(table[group].unique(), 3)} against {listed(names.tolist(), 3)}."
+        )
+    for lacks, found in {
+        "markers": table[group][~is_matched],
+        "traits": names[~theirs.isin(ours)],
+    }.items():
+        if len(found):
+            warnings.warn(
+                f"These values of {group!r} have no {lacks}, and are left out: {listed(found.unique(), 30)}.",
+                stacklevel=2,
+            )
+    rows = markers.loc[names.index].drop(columns=names.name).set_axis(theirs).loc[ours[is_matched]]
+    return pd.concat([table[is_matched], rows.set_axis(table.index[is_matched])], axis=1), group
+
+
+def _keep_profiles_together(data: Dataset, markers: list[str]) -> Dataset:
+    """Markers identify a line, so a profile on both sides of a split is a leak."""
+    groups = None if data.groups is None else pd.factorize(data.groups)[0]
+    units = find_units(data.features[markers], np.zeros(len(data.target)), groups)
+    n_before = len(units) if groups is None else groups.max() + 1
+    if len(markers) < LEAST_MARKERS or len(set(units)) == n_before:
+        return data
+    warnings.warn(
+        f"Marker profiles repeat: there are {len(set(units)):,} among {n_before:,} "
+        f"{'rows' if groups is None else 'groups'}. Each stays on one side of every split.",
+        stacklevel=2,
+    )
+    name = "marker profile" if data.groups is None else f"{data.groups.name} or marker profile"
+    return replace(data, groups=pd.Series(units, data.target.index, name=name))
+
+
+def with_markers(
+    session: Session,
+    table: pd.DataFrame,
+    target: str,
+    markers: Source | Sequence[str] | None,
+    by: str | None,
+) -> tuple[Dataset, list[str]]:
+    """Return the data, and the names of the features that are markers."""
+    group, is_path = session.options.group, isinstance(markers, str | PathLike)
+    looks_like_file = is_path and Path(str(markers)).suffix.lower() in (
+        ".csv",
+        ".tsv",
+        ".txt",
+        ".xlsx",
+        ".gz",
+    )
+    if markers is None:
+        names = list(table)
+    elif (
+        isinstance(markers, pd.DataFrame)
+        or looks_like_file
+        or (is_path and Path(str(markers)[:200]).is_file())
+    ):
+        reading = {n: v for n, v in session.options.reading.items() if n in ("encoding", "missing")}
+        n_columns = table.shape[1]
+        table, group = _join(table, session.read(markers, **reading), group)  # type: ignore[arg-type]
+        names = list(table)[n_columns:]
+    else:
+        names = named_columns(table, markers)  # type: ignore[arg-type]
+    data = session.dataset(table, target, group=group, codes=names, by=by)
+    if not (names := [name for name in names if name in data.features]):
+        raise ValueError("None of the marker columns is left as a feature.")
+    return _keep_profiles_together(data, names), names

@@ -1,0 +1,64 @@
+"""What a user can choose about a study."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any
+
+from gpusvm.devices import Limits
+from gpusvm.optimizers import make_optimizer
+from gpusvm.parameters import check_choice, check_count
+
+
+@dataclass
+class Options:
+    """Each field is the command's option of that name. None leaves the choice to the study."""
+
+    # The table. ``reading`` holds keywords for ``read_table``.
+    reading: Mapping[str, Any] = field(default_factory=dict)
+    group: str | None = None
+    drop: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    # The target.
+    task: str = "auto"
+    classes: int | None = None
+    thresholds: Sequence[float] = ()
+    # The searches.
+    metric: str | None = None
+    folds: int | None = None
+    optimizer: str | None = None
+    max_evals: int | None = None
+    max_time: float | None = None
+    patience: int | None = None
+    seed: int = 0
+    published_budgets: bool = False
+    as_published: bool = False
+    # Where the results go.
+    out: str | PathLike[str] | None = None
+    overwrite: bool = False
+    resume: bool = False
+    verbose: bool = True
+    # Where the work runs.
+    device: str = "auto"
+    trainer: str = "auto"
+    memory_limit: int | None = None
+    device_memory_limit: int | None = None
+    client: Any = None
+
+    def __post_init__(self) -> None:
+        check_choice("task", self.task, "auto", "classification", "regression")
+        check_count("seed", self.seed, 0)
+        for name, least in {"classes": 2, "folds": 2, "max_evals": 1, "patience": 1}.items():
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name), least)
+        make_optimizer(self.optimizer or "pso")
+        self.thresholds = sorted(set(map(float, self.thresholds)))
+        if bool(self.classes) + bool(self.thresholds) + (self.task == "regression") > 1:
+            raise ValueError("Choose one of --classes, --thresholds and --task regression.")
+        self.limits()
+
+    def limits(self, here: bool = False) -> Limits:
+        """With a cluster, cards are the workers' business, and not this process's."""
+        placement = ("cpu", "native") if here and self.client else (self.device, self.trainer)
+        return Limits(None, self.memory_limit, self.device_memory_limit, *placement)

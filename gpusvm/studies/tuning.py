@@ -1,0 +1,57 @@
+"""Tunes one SVM on a table."""
+
+from typing import Any
+
+from gpusvm.report.document import Report, Section
+
+from . import parts
+from .conclusion import candidates, conclude, summarise
+from .options import Options
+from .session import Session, Source
+from .spaces import svm_name, svm_space
+from .trial import Trial
+from .verdict import Verdict
+
+MAX_EVALS = 100
+
+
+def tune(
+    data: Source, target: str, *, kernel: str = "rbf", brief: bool = False, **options: Any
+) -> Report:
+    """Tune an SVM for classes or numbers, and test it once on held-out rows.
+
+    A ``brief`` report has only its summary and results: no baselines, figures or model.
+    """
+    with Session("tune", data, Options(**options)) as session:
+        own = session.options
+        trial = Trial(session.dataset(session.read(data, **own.reading), target), session)
+        svm, space = svm_space(trial, kernel)
+        trial.examine()
+        optimizer = own.optimizer or "pso"
+        choice = trial.search(
+            svm_name(kernel), trial.pipeline(svm), space, key="SVM", optimizer=optimizer,
+            max_evals=own.max_evals or MAX_EVALS, is_main=True,
+        )  # fmt: skip
+        verdict = Verdict(trial, choice)
+        if brief:
+            report = Report("", [], [], summarise(verdict), candidates(trial), [])
+        else:
+            search = [
+                *parts.landscape(trial, choice),
+                parts.convergence(trial, {optimizer: [choice]}),
+            ]
+            ranges = {
+                n[7:]: s if isinstance(s, list) else "{:.3g} to {:.3g}".format(*s.support())
+                for n, s in space.items()
+            }
+            workflow = (
+                f"Numbers were standardised. The optimiser {optimizer} scored {len(choice.results):,} "
+                f"settings of the {choice.name}, over {parts.settings(ranges)}."
+            )
+            sections = [
+                Section("The target", parts.classes_cut(trial)),
+                Section("The search", search),
+            ]
+            report = conclude("Tuned SVM", verdict, sections, workflow)
+        report.summary |= {"optimizer": optimizer, "kernel": kernel}
+        return session.finish(report)

@@ -1,0 +1,1 @@
+"""What lets long work stop, resume and spread over machines. It knows nothing of SVMs."""

@@ -1,0 +1,168 @@
+"""Turns columns of text into numbers, where they hold numbers."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MISSING = ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"]
+# These could be categories, so they mean "missing" only among numbers.
+GAPS = ["na", "n.a.", "n/a", "none", "null", ".", "-", "--", "–", "—", "*", "#div/0!", "#value!"]
+_LIKE_NUMBER = r"^[^\pL\pN]*\pN[\pN.,．'’\pZ]*([eE].?\d+)?([^\pL\pN]*|\pZ[\pL°]\S{0,7})$"
+_SPACERS = r"(\d)['’ ](\d\d\d)"
+_UNIT = re.compile(r"(?<=\d)( ?%| [^\d\s]\S*)$")
+_EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 is a decimal, or a whole number in thousands
+_DATE = r"^\d{1,4}[./-]\d{1,2}[./-]\d{1,4}"
+
+
+def _pattern(point: str, thousands: str) -> str:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands}]\d{{3}})+)"
+    return rf"^[+-]?({whole}([{point}]\d*)?|[{point}]\d+)([eE][+-]?\d+)?$"
+
+
+_NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_IS_NUMBER = re.compile("|".join(_NUMBER.values()))
+
+
+class _Reading(NamedTuple):
+    cells: Any
+    by_mark: dict[str, Any]  # the numbers, under each decimal mark that fits all the cells
+
+
+def is_number(cell: str) -> bool:
+    return bool(_IS_NUMBER.match(re.sub(r"[\s'’%]", "", cell).replace("−", "-")))
+
+
+def _all_match(cells: Any, pattern: str) -> bool:
+    return pc.all(pc.match_substring_regex(cells, pattern), min_count=0).as_py()
+
+
+def _without(cells: Any, words: Sequence[str], lowered: bool = False) -> Any:
+    found = pc.is_in(pc.utf8_lower(cells) if lowered else cells, pa.array(words, cells.type))
+    return pc.if_else(found, None, cells) if pc.any(found).as_py() else cells
+
+
+def _cast(cells: Any) -> Any:
+    """Return plain numbers, as whole ones if they are written so, or None."""
+    for kind in pa.int64(), pa.float64():
+        try:
+            pc.cast(cells[:50], kind)  # a cast that fails is slow to say so
+            return pc.cast(cells, kind)
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def _by_mark(cells: Any) -> dict[str, Any]:
+    cells = _without(cells, GAPS, lowered=True)
+    if cells.null_count == len(cells):
+        return {}
+    if not pc.all(pc.string_is_ascii(cells)).as_py():
+        cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "−", "-")
+    unit = "".join(_UNIT.findall(cells.drop_null()[0].as_py()))
+    if unit and pc.all(pc.ends_with(cells, unit)).as_py():
+        cells = pc.utf8_slice_codeunits(cells, 0, -len(unit))
+    if not _all_match(cells, "^[^'’ ]*$"):
+        for _ in range(2):  # matches cannot overlap
+            cells = pc.replace_substring_regex(cells, _SPACERS, r"\1\2")
+    found = {}
+    for mark, thousands in ".,", ",.":
+        if _all_match(cells, _NUMBER[mark]):
+            text = pc.replace_substring(pc.replace_substring(cells, thousands, ""), mark, ".")
+            text = pc.utf8_ltrim(text, "+")
+            if unit.strip() == "%" and _all_match(text, "^[^eE]*$"):  # as a workbook holds it
+                text = pc.binary_join_element_wise(text, "e-2", "")
+            found[mark] = _cast(text)
+    return found
+
+
+def _read(cells: Any, missing: Sequence[str]) -> _Reading:
+    numbers = None if missing else _cast(cells)
+    if numbers is None:
+        cells = _without(pc.utf8_trim_whitespace(cells), [*MISSING, *missing])
+        numbers = _cast(cells)
+    head = cells[:1000]
+    if not _all_match(head, r"^([^0]|0$|0[^\dx])") and _all_match(head, r"^\w+$"):
+        return _Reading(cells, {})  # 007 is a code, and its zeros matter
+    if numbers is not None:
+        return _Reading(cells, {".": numbers})
+    may_be = _all_match(_without(cells[:50], GAPS, lowered=True), _LIKE_NUMBER)
+    return _Reading(cells, _by_mark(cells) if may_be else {})
+
+
+def _doubtful(reading: _Reading) -> str | None:
+    """Return a cell such as 1,234, if the column has no other that shows what its mark means."""
+    head = reading.cells[:1000]
+    if not reading.by_mark or not _all_match(head, rf"{_EITHER}|^[^.,]*$"):
+        return None
+    marked = reading.cells.filter(pc.match_substring_regex(reading.cells, "[.,]"))
+    return marked[0].as_py() if len(marked) and _all_match(marked, _EITHER) else None
+
+
+def _shown_mark(reading: _Reading) -> str | None:
+    if len(reading.by_mark) != 1 or _doubtful(reading):
+        return None
+    ((mark, numbers),) = reading.by_mark.items()
+    return mark if numbers.type == pa.float64() else None
+
+
+def read_columns(
+    columns: dict[str, Any], missing: Sequence[str], decimal: str | None, keeps_points: bool
+) -> pd.DataFrame:
+    """Return Arrow columns of text as numbers, or as text without its padding.
+
+    1.234 and 1,234 follow ``decimal``, or else the other columns. Where those do not show which is
+    meant, 1.234 is a decimal and 1,234 an error. With ``keeps_points``, 1.234 always is a decimal.
+    """
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        readings = list(pool.map(lambda cells: _read(cells, missing), columns.values()))
+    if decimal is None and not any("," in one.by_mark for one in readings):
+        decimal = "."
+    shown = {decimal} if decimal else set(map(_shown_mark, readings)) - {None}
+    found = []
+    for name, reading in zip(columns, readings, strict=True):
+        cells, by_mark = reading
+        if shown == {"."} and "." in by_mark:
+            found.append(by_mark["."])
+        elif cell := _doubtful(reading):
+            is_decimal = "." in cell and (keeps_points or len(shown) != 1)
+            if not is_decimal and len(shown) != 1:
+                raise ValueError(
+                    f"Column {name!r} has {cell}, which may be a decimal or a number in thousands. "
+                    "Name the decimal mark with --decimal . or --decimal ,"
+                )
+            found.append(_by_mark(cells).get("." if is_decimal else str(*shown), cells))
+        else:
+            found.append(next(iter(by_mark.values()), cells))
+    return pa.table(found, list(columns)).to_pandas()
+
+
+def stray_cell(column: pd.Series) -> str | None:
+    """Describe the first cell that keeps a column, mostly of numbers, from being numbers."""
+    if column.dtype.kind in "biuf" or isinstance(column.dtype, pd.CategoricalDtype):
+        wrong = column[column.isin([float("inf"), -float("inf")])]
+    else:
+        known = column.dropna().astype(str)
+        known = known[~known.str.lower().isin(GAPS)]
+        head = pa.array(known[:1000].tolist(), pa.string())
+        share, dates = (
+            pc.mean(pc.match_substring_regex(head, pattern)).as_py() or 0
+            for pattern in (_LIKE_NUMBER, _DATE)
+        )
+        if share <= 0.5 or dates > 0.5:
+            return None
+        unit = known.str.extract(_UNIT)[0].fillna("").mode()[0]
+        bare = known.str.removesuffix(unit) if unit else known
+        fits = max((bare.str.match(pattern) for pattern in _NUMBER.values()), key=pd.Series.sum)
+        wrong = known[~fits]
+    if wrong.empty:
+        return None
+    others = f", and {len(wrong) - 1:,} more rows are like it" * (len(wrong) > 1)
+    return (
+        f"Column {column.name!r} holds numbers, but row {wrong.index[0]} has "
+        f"{str(wrong.iloc[0])!r}{others}."
+    )

@@ -1,0 +1,120 @@
+"""Splits CSV, TSV and other delimited text into cells."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from .grid import Grid
+from .limits import check_shape
+
+SEPARATORS = "\t;|,"  # where two fit alike, the commas are decimal marks
+HEAD_ROWS, HEAD_CHARACTERS = 100, 2**22
+
+
+def _rows(text: str, separator: str) -> Iterator[list[str]]:
+    return csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
+
+
+def _head(text: str, separator: str) -> list[list[str]]:
+    try:
+        return list(islice(_rows(text[:HEAD_CHARACTERS], separator), HEAD_ROWS))
+    except csv.Error:
+        return []
+
+
+def _fit(rows: list[list[str]]) -> tuple[int, int]:
+    """Return how many rows have the commonest number of fields above one, and that number."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+
+def _find_separator(text: str) -> str:
+    """The separator splits most lines alike. Decimal commas seldom do, and never the header."""
+    heads = {separator: _head(text, separator) for separator in SEPARATORS}
+
+    def merit(separator: str) -> tuple[bool, int]:
+        rows = [row for row in heads[separator] if row]
+        splits_most = sum(len(row) > 1 for row in rows) > 0.8 * len(rows)
+        return splits_most and separator != ",", _fit(rows)[0]
+
+    # A semicolon in every row's remark is no separator: it leaves the first line whole.
+    whole = {s for s, rows in heads.items() if rows and len(rows[0]) == 1}
+    commas = heads[","]
+    if commas and whole >= set(SEPARATORS[:-1]) and len(commas[0]) == _fit(commas)[1] > 2:
+        if _fit(commas)[0] == sum(map(bool, commas)):
+            return ","
+    best = max(SEPARATORS, key=merit)
+    return best if 2 * merit(best)[1] >= _fit(_head(text, " "))[0] or merit(best)[1] > 5 else " "
+
+
+def _regular(text: str, separator: str, n_skipped: int, width: int) -> Grid:
+    """Read text in which every row has ``width`` fields, on all cores."""
+    names = list(map(str, range(width)))
+    cells = pyarrow.csv.read_csv(
+        pa.py_buffer(text.encode()),
+        pyarrow.csv.ReadOptions(
+            column_names=names, skip_rows=n_skipped, block_size=max(2**22, 2**13 * width)
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator, newlines_in_values='"' in text, ignore_empty_lines=False
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+    return Grid(cells, n_skipped + 1 + np.arange(len(cells)))
+
+
+def _ragged(path: Path, text: str, separator: str, width: int) -> Grid:
+    rows: list[list[str]] = []
+    try:
+        rows.extend(_rows(text, separator))
+    except csv.Error:
+        raise ValueError(f"Row {len(rows) + 1} of {path} leaves a quote open.") from None
+    for place, row in enumerate(rows):
+        if len(row) > width and separator.isspace() and sum(map(bool, row)) == width:
+            rows[place] = [cell for cell in row if cell]  # doubled tabs, which line columns up
+    # Only the top may be wider than most rows are: a header, over columns that are seldom filled.
+    begun = next((place for place, row in enumerate(rows) if len(row) >= width), 0)
+    width = len(rows[begun]) if rows else 0
+    for number, row in enumerate(rows, 1):
+        if any(cell.strip() for cell in row[width:]):
+            raise ValueError(
+                f"Row {number} of {path} has {len(row)} fields, and the table {width}. Put quotes "
+                f"around a cell that holds {separator!r}, or name the separator with --separator."
+            )
+    return Grid.of_rows([row[:width] for row in rows], 1 + np.arange(len(rows)))
+
+
+def split_text(path: Path, text: str, separator: str | None) -> Grid:
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
+    if separator is not None and len(separator) != 1:
+        raise ValueError(f"The separator must be one character, tab or space; got {separator!r}.")
+    separator = separator or _find_separator(text)
+    head = _head(text, separator)
+    width = max(1, _fit(head)[1])
+    check_shape(path, text.count("\n"), width)
+    n_quotes = text.count('"')
+    if n_quotes % 2:
+        last = text.rindex('"')
+        if text[last - 1 : last] in (separator, "\n", ""):
+            number = text.count("\n", 0, last) + 1
+            raise ValueError(f"Row {number} of {path} leaves a quote open.")
+    if separator != " " and not (n_quotes and f'{separator} "' in text):
+        n_titles = next((place for place, row in enumerate(head) if len(row) >= width), 0)
+        if not any(len(row) > width / 2 for row in head[:n_titles]):
+            try:
+                return _regular(text, separator, n_titles, width)
+            except pa.ArrowInvalid:
+                pass
+    return _ragged(path, text, separator, width)

@@ -1,0 +1,234 @@
+"""Sorts a table's columns into the target, the group, numbers, categories and identifiers."""
+
+import re
+import unicodedata
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .cells import stray_cell
+from .names import find_name, listed, plain
+
+MANY = 20  # more distinct values than this, in few rows each, look like names and not classes
+MOST_LEVELS, MOST_CODES = 50, 10  # of a category that nobody declared; of codes that are numbers
+_NAMES_THINGS = re.compile(
+    r"(.*[\W_])?id|((plot|sample|entry|line|lot|row|plant|genotype|geno|gen|accession|cultivar"
+    r"|subject|patient|serial)[\W_]*)?(id|no|nr|number|code)?\W*",
+    re.I,
+)
+
+
+@dataclass
+class Dataset:
+    """A table's columns by their use. All parts share an index: the rows' numbers in the file."""
+
+    features: pd.DataFrame  # numbers as floats, categories as text
+    target: pd.Series  # the same
+    groups: pd.Series | None
+    identifiers: pd.DataFrame
+    roles: dict[str, str]  # of every column
+
+    def rows(self, kept: Any) -> Self:
+        groups = None if self.groups is None else self.groups[kept]
+        return replace(
+            self, features=self.features[kept], target=self.target[kept], groups=groups,
+            identifiers=self.identifiers[kept],
+        )  # fmt: skip
+
+    def describe(self) -> pd.DataFrame:
+        """Return the columns that have each role."""
+        roles = pd.Series(self.roles)
+        names = {role: list(own.index) for role, own in roles.groupby(roles, sort=False)}
+        found = {role: (len(own), listed(own, 12)) for role, own in names.items()}
+        table = pd.DataFrame.from_dict(found, "index", columns=["count", "columns"])
+        return table.rename_axis("read as")
+
+
+def is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind in "iuf"
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Return categories as text, in which 1, 1.0 and 01 are alike, as are encodings of a letter."""
+    codes, values = pd.factorize(column)
+
+    def word(value: Any) -> str:
+        if isinstance(value, float | np.floating):
+            return f"{value:.15g}"
+        text = " ".join(unicodedata.normalize("NFC", str(value)).split())
+        return str(int(text)) if text.isdecimal() and len(text) < 20 else text
+
+    words = np.array([*map(word, values), None], object)
+    return pd.Series(words[codes], column.index, object, column.name)
+
+
+def _categories(column: pd.Series) -> pd.Series:
+    """Refuse names that differ only in case, spaces or a last full stop: they may be one thing."""
+    column = as_text(column)
+    first_seen = column.dropna().drop_duplicates()
+    bare = first_seen.map(plain)
+    repeated = bare.duplicated() & (first_seen.map(len) > 2)  # Aa and aa are genotypes
+    if repeated.any():
+        place = repeated.argmax()
+        other = first_seen[bare == bare.iloc[place]].iloc[0]
+        raise ValueError(
+            f"Column {column.name!r} has both {other!r} and {first_seen.iloc[place]!r} "
+            f"(row {first_seen.index[place]}). Spell them alike."
+        )
+    return column
+
+
+def check_numbers(column: pd.Series, remedy: str) -> None:
+    if stray := stray_cell(column):
+        raise ValueError(f"{stray} Correct it, name it with --missing, or {remedy}.")
+
+
+def _are_whole(values: Any) -> bool:
+    return bool((values == np.round(values)).all())
+
+
+def _is_identifier(column: pd.Series) -> bool:
+    distinct = column.dropna().unique()
+    is_named = len(distinct) > MANY and bool(_NAMES_THINGS.fullmatch(str(column.name)))
+    is_many = len(distinct) > MANY and 4 * len(distinct) > len(column)
+    if not is_numeric(column):
+        return is_named or is_many or len(distinct) > min(MOST_LEVELS, len(column) - 1)
+    if not _are_whole(distinct):
+        return False
+    # A counter follows the order of the file, and that often follows the classes.
+    in_order = column.is_monotonic_increasing or len(distinct) == len(column)
+    return is_named or (is_many and in_order and np.median(np.diff(distinct)) == 1)
+
+
+def _role(column: pd.Series, declared: str | None, has_codes: bool) -> str:
+    if declared == "category":
+        return declared
+    if is_numeric(column):
+        values = column.to_numpy(float, na_value=np.nan)
+        values = values[values == values]
+        if len(values) and np.isfinite(values).all() and not _are_whole(values[:20]):
+            return "number" if values.min() < values.max() else "constant (left out)"
+    if column.nunique() < 2 and (column.isna().all() or not column.hasnans):
+        return "constant (left out)" if column.count() else "empty (left out)"
+    if declared is None and _is_identifier(column):
+        if is_numeric(column) or _NAMES_THINGS.fullmatch(str(column.name)):
+            return "identifier (left out)"
+        check_numbers(column, "--drop the column")
+        return "identifier (left out)"
+    check_numbers(column, "use --categorical or --drop for the column")
+    if not is_numeric(column):
+        if declared == "number":
+            raise ValueError(f"Column {column.name!r} holds text, so it cannot be --numeric.")
+        return "category"
+    are_codes = _are_whole(column.dropna()) and column.nunique() <= MOST_CODES
+    return "category" if has_codes and are_codes and not declared else "number"
+
+
+def _target(column: pd.Series, is_declared_category: bool) -> pd.Series:
+    if not is_declared_category:
+        check_numbers(column, "make the column --categorical")
+    if column.nunique() < 2:
+        raise ValueError(
+            f"Column {column.name!r} has only one class or value. It needs two or more."
+        )
+    if is_numeric(column) and not is_declared_category:
+        return column.astype(float)
+    if not is_declared_category and column.nunique() > max(MANY, len(column) / 4):
+        raise ValueError(
+            f"Column {column.name!r} has {column.nunique():,} distinct values in {len(column):,} "
+            "rows, so it holds names, and not classes or measurements."
+        )
+    return _categories(column)
+
+
+def _group_from(identifiers: pd.DataFrame) -> str | None:
+    """An identifier that repeats marks replicates, which would leak across a split."""
+    repeating = [name for name, one in identifiers.items() if one.dropna().duplicated().any()]
+    for name in sorted(repeating, key=lambda name: identifiers[name].nunique()):
+        if all((identifiers.groupby(other)[name].nunique() <= 1).all() for other in repeating):
+            return str(name)
+    if repeating:
+        raise ValueError(
+            f"The columns {listed(repeating)} look like identifiers that repeat. Use --group for "
+            "the one whose rows must stay on one side of every split."
+        )
+    return None
+
+
+def named_columns(table: pd.DataFrame, wanted: Sequence[str] | str) -> list[str]:
+    """Find columns by name. An item may also be a list a,b,c, a range a..c, or a pattern a*."""
+    names, found = list(table.columns), []
+    for item in [wanted] if isinstance(wanted, str) else wanted:
+        if plain(item) in map(plain, names) or not re.search(r",|\.\.|\*", item):
+            found.append(find_name(names, item))
+        elif "," in item:
+            found += named_columns(table, [part.strip() for part in item.split(",") if part])
+        elif "*" in item:
+            found += [n for n in names if fnmatchcase(n.casefold(), item.casefold())] or [
+                find_name(names, item)
+            ]
+        else:
+            first, last = sorted(names.index(find_name(names, end)) for end in item.split("..", 1))
+            found += names[first : last + 1]
+    return found
+
+
+def assign_roles(
+    table: pd.DataFrame,
+    target: str,
+    *,
+    group: str | None = None,
+    drop: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    numeric: Sequence[str] = (),
+    codes: Sequence[str] = (),
+    by: str | None = None,
+) -> Dataset:
+    """Give each column a role. Among ``codes``, a few whole numbers are taken for categories."""
+    names = list(table.columns)
+    target, group = find_name(names, target), group and find_name(names, group)
+    if target in (group, by) or (by and by == group):
+        raise ValueError("The target, --group and --by must be different columns.")
+    takes_all = list(categorical) == ["all"] and "all" not in names
+    declared = dict.fromkeys([] if takes_all else named_columns(table, categorical), "category")
+    declared |= dict.fromkeys(named_columns(table, numeric), "number")
+    if (unknown := table[target].isna()).any():
+        if unknown.all():
+            raise ValueError(f"Column {target!r} is empty.")
+        rows = listed(table.index[unknown].tolist()).replace("'", "")
+        warnings.warn(
+            f"{unknown.sum():,} rows have no {target!r}, and are left out: rows {rows}.",
+            stacklevel=2,
+        )
+        table = table[~unknown]
+    values = _target(table[target], declared.get(target) == "category")
+
+    fixed = dict.fromkeys(named_columns(table, drop), "dropped") | {target: "target"}
+    fixed |= {name: role for name, role in ((group, "group"), (by, "one study for each")) if name}
+    coded, roles = set(codes), {}
+    for name, column in table.items():
+        roles[name] = fixed.get(name) or _role(column, declared.get(name), name in coded)
+        if takes_all and roles[name] == "number" and name not in declared:
+            roles[name] = "category"
+    identifiers = table[
+        [n for n, role in roles.items() if role.startswith(("identifier", "group"))]
+    ]
+    if group is None and (group := _group_from(identifiers)):
+        roles[group] = "group"
+    groups = None
+    if group:  # a row without a group is one of its own
+        groups = _categories(table[group])
+        groups = groups.where(groups.notna(), [f"(row {number})" for number in groups.index])
+
+    used = [name for name, role in roles.items() if role in ("number", "category")]
+    if not used:
+        raise ValueError("No columns are left to use as features.")
+    numbers = table[[name for name in used if roles[name] == "number"]].astype(float)
+    words = [_categories(table[name]) for name in used if roles[name] == "category"]
+    features = pd.concat([numbers, *words], axis=1)[used].copy()
+    return Dataset(features, values, groups, identifiers, roles)
