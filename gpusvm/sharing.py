@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import joblib
 
 T = TypeVar("T")
-MOST_KEPT = 256
+MOST_KEPT, MOST_BYTES = 256, 2**28
 _kept: ContextVar[dict[str, Any] | None] = ContextVar("kept", default=None)
 
 
@@ -21,12 +21,15 @@ def sharing(kept: dict[str, Any] | None = None) -> Iterator[None]:
         _kept.reset(token)
 
 
-def shared(inputs: Any, compute: Callable[[], T]) -> T:
-    """Return ``compute()``, or within a search its earlier result for equal inputs."""
+def shared(inputs: Any, n_bytes: int, compute: Callable[[], T]) -> T:
+    """Return ``compute()``, or within a search its earlier result for equal inputs.
+
+    ``n_bytes`` is about the size of the result.
+    """
     if (kept := _kept.get()) is None:
         return compute()
     if (key := joblib.hash(inputs)) not in kept:
-        if len(kept) >= MOST_KEPT:
+        while kept and len(kept) >= min(MOST_KEPT, MOST_BYTES // n_bytes):
             del kept[next(iter(kept))]
         kept[key] = compute()
     return kept[key]

@@ -1,15 +1,15 @@
 import gzip
+import io
 import json
 import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from gpusvm.cli.columns import Table, split_columns
 from typer.testing import CliRunner
 
+import gpusvm
 from gpusvm.cli.app import app
-from gpusvm.search.replicates import find_units, split_units
 
 from .cases import DATA, clouds, needs_data
 
@@ -37,7 +37,7 @@ def tune(tmp_path):
 
 def answer(result):
     assert result.exit_code == 0, result.stderr
-    return json.loads(result.stdout) | {"seconds": 0}
+    return json.loads(result.stdout) | {"seconds": 0, "columns": 0}
 
 
 def test_json_is_alone_on_standard_output(tune):
@@ -101,26 +101,48 @@ def test_categories_are_features(tune):
 def test_replicates_score_chance_once_grouped(tune):
     table = TABLE.assign(kind=np.random.default_rng(0).permutation(TABLE.kind), line=np.arange(90))
     table = table.loc[table.index.repeat(3)].assign(a=lambda t: t.a + np.linspace(0, 1e-3, 270))
-    assert "--group 'line'" in tune(table.to_csv(index=False)).stderr
-    assert answer(tune(table.to_csv(index=False), "--json", "--group", "line"))["test_score"] < 0.6
+    for options in [], ["--group", "line"]:
+        assert answer(tune(table.to_csv(index=False), "--json", *options))["test_score"] < 0.6
 
 
-@pytest.mark.parametrize("groups", [None, np.arange(180) // 4])
-def test_copies_and_groups_stay_together(groups):
-    labels = np.tile(y, 2)
-    units = find_units(
-        *Table(pd.DataFrame(np.tile(X, (2, 1))), labels, None if groups is None else groups % 45)
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (
+            ["--kernel", "linear", "--metric", "f1_macro", "--folds", 3],
+            {"n_folds": 3, "metric": "macro F1"},
+        ),
+        (["--kernel", "poly", "--metric", "kappa"], {"kernel": "poly"}),
+        (["--target", "a", "--metric", "rmse"], {"task": "regression", "n_features": 3}),
+        (["--target", "a", "--classes", 4, "--drop", "kind,b"], {"n_classes": 4, "n_features": 1}),
+        (["--target", "a", "--thresholds", "-1,0.5"], {"breaks": [-1, 0.5]}),
+        (["--target", "a", "--thresholds", "0", "--metric", "roc_auc"], {"metric": "AUC"}),
+    ],
+)
+def test_options(tune, options, expected):
+    found = answer(tune(CLEAN, "--json", *options))
+    assert {name: found[name] for name in expected} == expected
+    assert 0 < found["test_interval"][0] <= found["test_score"] <= found["test_interval"][1]
+
+
+def test_a_regression_does_not_depend_on_its_units(tune):
+    scores = [
+        answer(tune(TABLE.assign(a=TABLE.a * unit).to_csv(index=False), "--json", "--target", "a"))[
+            "test_score"
+        ]
+        for unit in (1, 1e-4, 1e5)
+    ]
+    assert scores == pytest.approx([scores[0]] * 3, abs=0.01)
+
+
+def test_missing_values_and_the_columns_that_are_shown(tune):
+    table = TABLE.assign(
+        b=TABLE.b.mask(TABLE.index % 9 == 0), kind=TABLE.kind.mask(TABLE.index == 4)
     )
-    assert (units[:90] == units[90:]).all()
-    assert groups is None or (pd.Series(units).groupby(groups).nunique() == 1).all()
-
-
-def test_no_unit_is_split():
-    units = np.arange(90) // 3
-    for labels in y, units % 2:
-        for train, test in split_units(labels, units, 0):
-            assert len(train) + len(test) == 90
-            assert not set(units[train]) & set(units[test])
+    result = tune(table.to_csv(index=False), "--json")
+    assert answer(result)["n_rows"] == 89
+    assert "left out: rows 6." in result.stderr
+    assert result.stderr.index("number (3)") < result.stderr.index("Searching")
 
 
 def edited(column, row, value):
@@ -133,18 +155,21 @@ def edited(column, row, value):
     ("content", "options", "cause"),
     [
         (None, [], "There is no file"),
-        ("", [], "needs a header"),
-        (b"\xff\xfe\x00a", [], "UTF-8"),
+        ("", [], "holds no table"),
+        (b"a,b\n\xff,1", [], "UTF-8"),
         (CLEAN, ["--target", "kinds"], "no column 'kinds'. Did you mean 'kind'?"),
-        (CLEAN, ["--target", "a"], "needs a column of classes"),
+        (CLEAN, ["--classes", "3"], "holds classes"),
+        (CLEAN, ["--target", "a", "--thresholds", "99"], "leave one class"),
+        (CLEAN, ["--metric", "r2"], "must be one of accuracy"),
+        (CLEAN, ["--metric", "roc_auc"], "needs two classes"),
+        (CLEAN, ["--kernel", "gauss"], "kernel must be one of"),
         (CLEAN, ["--optimizer", "best"], "optimizer must be one of"),
         (CLEAN, ["--device", "cuda"], "needs an NVIDIA card"),
         (CLEAN, ["--memory-limit", "1kB"], "needs a memory limit of at least"),
-        (CLEAN + "1,2,3,oat,5\n", [], "Line 92"),
+        (CLEAN + "1,2,3,oat,5\n", [], "Row 92"),
         (CLEAN.replace("a,b", "a,a"), [], "two columns named 'a'"),
-        (edited("b", 3, None), [], "'b' has a missing value (NaN) on line 5"),
-        (edited("b", 3, "lost"), [], "line 5 has 'lost'"),
-        (edited("b", 3, "inf"), [], "line 5 has 'inf'"),
+        (edited("b", 3, "lost"), [], "row 5 has 'lost'"),
+        (edited("b", 3, "inf"), [], "row 5 has 'inf'"),
         (edited("kind", 80, "RYE"), [], "both 'rye' and 'RYE'"),
         (TABLE.assign(kind="oat").to_csv(index=False), [], "only one class"),
         (TABLE.head(7).to_csv(index=False), [], "too few rows"),
@@ -174,13 +199,92 @@ def test_dry_beans():
     assert 0.92 <= found["test_score"] <= 0.945
 
 
-def test_one_name_spelled_in_two_ways():
-    def labels(*names):
-        table = pd.DataFrame({"x": ["1", "5", "2"], "y": names}, dtype=object)
-        table.attrs["separator"] = ","
-        return split_columns(table, "y", None, []).labels.tolist()
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tuned")
+    table = TABLE.assign(soil=["clay", "sand", "007"] * 30, line=[f"L{n}" for n in range(90)])
+    table.to_csv(folder / "t.csv", index=False)
+    answer(
+        invoke(
+            "tune",
+            folder / "t.csv",
+            "--target",
+            "kind",
+            "--max-evals",
+            8,
+            "--out",
+            folder,
+            "--json",
+        )
+    )
+    return folder, table
 
-    assert labels("blé", "ble\u0301", "ｏｒｇｅ") == ["blé", "blé", "orge"]
-    for other in "Red wheat.", "Red  wheat", "RED WHEAT":
-        with pytest.raises(ValueError, match="both 'Red wheat' and"):
-            labels("Red wheat", "Barley", other)
+
+@pytest.fixture
+def predict(results, tmp_path):
+    def run(table, *options):
+        table.to_csv(tmp_path / "new.csv", index=False)
+        result = invoke("predict", results[0] / "model.gpusvm", tmp_path / "new.csv", *options)
+        return result, result.stdout and pd.read_csv(io.StringIO(result.stdout), dtype=str)
+
+    return run
+
+
+def test_results_are_never_silently_overwritten(results):
+    folder, _ = results
+    assert len(pd.read_csv(folder / "results.csv")) == 8
+    before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    again = "tune", folder / "t.csv", "--target", "kind", "--max-evals", 8, "--out", folder
+    assert "--overwrite" in invoke(*again).stderr
+    assert "other folds" in invoke(*again, "--resume", "--folds", 4).stderr
+    assert {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()} == before
+    (folder / "figures" / "mine.png").touch()
+    assert invoke(*again, "--overwrite", "--folds", 4).exit_code == 0
+    assert {*before, folder / "figures" / "mine.png"} == {
+        p for p in folder.rglob("*") if p.is_file()
+    }
+
+
+def test_predict_matches_columns_by_name(results, predict):
+    folder, table = results
+    new = table.drop(columns="kind").assign(
+        line=[f"{n:03}" for n in range(90)], soil=table.soil.str.upper()
+    )
+    result, found = predict(new.iloc[:, ::-1].rename(columns={"a": " A "}))
+    assert "Warning" not in result.stderr
+    assert (list(found), found.line[7]) == (["row", "line", "predicted_kind", "note"], "007")
+    assert (
+        found.predicted_kind.tolist()
+        == gpusvm.load(folder / "model.gpusvm").predict(table).tolist()
+    )
+    assert (found.predicted_kind == table.kind).mean() > 0.8
+    assert predict(new[2:3])[1].predicted_kind[0] == found.predicted_kind[2]
+
+
+def test_predict_explains_what_is_new(results, predict):
+    table = results[1].head(9)
+    assert "needs the missing columns 'b'" in predict(table.drop(columns="b"))[0].stderr
+    assert "row 3 has 'lost'" in predict(table.assign(b=[1, "lost", *range(7)]))[0].stderr
+    result, found = predict(table.assign(a=[1e3, *table.a[1:]], soil=[*table.soil[:8], "peat"]))
+    assert "'peat'" in result.stderr
+    assert found.note.dropna().to_dict() == {
+        0: "a: far outside the training range",
+        8: "soil: unseen category",
+    }
+
+
+def test_predict_writes_files(results, predict, tmp_path):
+    table = results[1].assign(line="=1+1")
+    for name, expected in {"p.xlsx": "=1+1", "p.csv": "'=1+1"}.items():
+        assert predict(table, "--out", tmp_path / name)[0].exit_code == 0
+        assert gpusvm.read_table(tmp_path / name).line[0] == expected
+        assert "--overwrite" in predict(table, "--out", tmp_path / name)[0].stderr
+    assert predict(table, "--out", tmp_path / "new.csv", "--overwrite")[0].exit_code == 1
+
+
+def test_predict_takes_a_model_from_python(tmp_path):
+    TABLE.iloc[:, ::-1].to_csv(tmp_path / "t.csv", index=False)
+    model = gpusvm.SVC().fit(TABLE[["a", "b"]], TABLE.kind)
+    gpusvm.save(model, tmp_path / "m")
+    found = answer(invoke("predict", tmp_path / "m", tmp_path / "t.csv", "--json"))
+    assert found["predictions"] == model.predict(TABLE[["a", "b"]]).tolist()

@@ -28,7 +28,7 @@ app = typer.Typer(
 )
 File = Annotated[Path, typer.Argument(help="CSV, TSV, Excel, Parquet, ARFF or LIBSVM.")]
 Target = Annotated[str, typer.Option(help="The column to predict.", metavar="COLUMN")]
-Study = StrEnum("Study", "kernels baselines spectra fuzzy markers")  # type: ignore[misc]
+Study = StrEnum("Study", "kernels baselines spectra fuzzy markers")
 
 
 @app.command()
@@ -119,6 +119,9 @@ def predict(
     out: Annotated[
         Path | None, typer.Option(help="A .csv or .xlsx file. By default, CSV on standard output.")
     ] = None,
+    markers: Annotated[
+        Path | None, typer.Option(help="A second file, joined on the column that both have.")
+    ] = None,
     as_json: Json = False,
     **options: Any,
 ) -> None:
@@ -126,7 +129,7 @@ def predict(
     with plain_messages():
         from .predict import predict_file
 
-        predict_file(model, file, out, as_json, **keywords(options))
+        predict_file(model, file, out, markers, as_json, **keywords(options))
 
 
 @app.command()

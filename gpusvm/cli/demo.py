@@ -34,7 +34,7 @@ def _devices(device: str) -> list[str]:
         return ["cpu"]
 
 
-def run_demo(device: str, trainer: str, **memory: int | None) -> dict[str, Any]:
+def run_demo(device: str, trainer: str, **memory: Any) -> dict[str, Any]:
     """Return what ``--json`` prints."""
     X, y = load_digits(return_X_y=True)
     X, X_test, y, y_test = sklearn.model_selection.train_test_split(

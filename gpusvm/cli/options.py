@@ -77,7 +77,10 @@ SEARCH = _panel(
     metric=(
         str | None,
         None,
-        "accuracy, balanced_accuracy, f1_macro, f1_weighted, kappa, mcc or roc_auc; r2, mae or rmse.",
+        (
+            "accuracy, balanced_accuracy, f1_macro, f1_weighted, kappa, mcc or roc_auc; r2, mae or"
+            " rmse."
+        ),
     ),
     folds=(int | None, None, "For cross-validation.", {"min": 2}),
     optimizer=(str | None, None, "pso, de, ga, gwo, ssa, bayes, boa, refine or random."),

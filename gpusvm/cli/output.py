@@ -40,6 +40,8 @@ def plain_messages() -> Iterator[None]:
         warnings.showwarning = show
         try:
             yield
+        except typer.Exit:
+            raise
         except BrokenPipeError:  # as under `| head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except (ValueError, OSError, MemoryError, RuntimeError) as error:

@@ -12,6 +12,7 @@ from gpusvm.engine.placement import devices_used
 from gpusvm.report.document import Table
 from gpusvm.report.sheets import write_csv, write_workbook
 from gpusvm.storage.files import load, replacing
+from gpusvm.tables.joining import join_markers
 from gpusvm.tables.model import Schema, TableModel
 from gpusvm.tables.reading import read_table
 
@@ -35,7 +36,7 @@ def _as_table_model(model: Any, table: pd.DataFrame) -> TableModel:
 
 
 def predict_file(
-    path: Path, file: Path, out: Path | None, as_json: bool, overwrite: bool,
+    path: Path, file: Path, out: Path | None, markers: Path | None, as_json: bool, overwrite: bool,
     reading: dict[str, Any], **limits: Any,
 ) -> None:  # fmt: skip
     started = perf_counter()
@@ -47,6 +48,8 @@ def predict_file(
         )
     model = load(path / "model.gpusvm" if path.is_dir() else path)
     table = read_table(file, numbered=True, **reading)
+    if markers:
+        table, _ = join_markers(table, read_table(markers, encoding=reading.get("encoding")), None)
     with Limits(**limits).applied(), devices_used() as used:
         found = _as_table_model(model, table).annotate(table)
     found.insert(0, "row", found.index, allow_duplicates=True)

@@ -10,13 +10,22 @@ from numpy.typing import DTypeLike, NDArray
 from gpusvm.kernels.jobs import MAX_SHARED_ROWS
 from gpusvm.kernels.structs import StructClass, dtype_of
 
+from .waiting import interruptibly
+
 Buffer: TypeAlias = Any  # an array in a device's memory
 T = TypeVar("T")
 MEMORY_SHARE = 0.5  # of the free memory: the default budget
+QUICK_ROWS = 1000  # LAPACK is done with a matrix of this size within a second
 
 
 class BudgetError(MemoryError):
     """The budget is too small for the least that some work needs."""
+
+
+def _size(n_bytes: float) -> str:
+    """Round up, so that a limit of this size is enough."""
+    unit, name = (2**30, "GiB") if n_bytes >= 2**30 else (2**20, "MiB")
+    return f"{np.ceil(10 * n_bytes / unit) / 10:.1f} {name}"
 
 
 class Teams(NamedTuple):
@@ -72,12 +81,24 @@ class Device(ABC):
     def launch(self, job: StructClass, address: int, teams: Teams, stop: Buffer) -> None:
         """Run a job to its end. On an interrupt, set ``stop`` and wait for the teams to return."""
 
+    def at_length(self, work: Callable[[], T], n_rows: int) -> T:
+        """Factorise a matrix of so many rows, in a way that Ctrl-C can end."""
+        return interruptibly(work) if n_rows > QUICK_ROWS and not self.is_card else work()
+
     def scratch(self, purpose: str, n_bytes: int) -> Buffer:
         """Return bytes that the next request for the same purpose reuses: new pages are slow."""
         if purpose not in self._scratch or self._scratch[purpose].size < n_bytes:
             self._scratch.pop(purpose, None)
             self._scratch[purpose] = self.empty(n_bytes, np.uint8)
         return self._scratch[purpose]
+
+    def require(self, n_bytes: float, work: str, advice: str = "") -> None:
+        """Refuse work that cannot fit, with the limit that it needs."""
+        if n_bytes > self.budget:
+            raise BudgetError(
+                f"{work} needs a memory limit of at least {_size(n_bytes)} on {self.name}, and has "
+                f"{_size(self.budget)}. {advice}".strip()
+            )
 
     def retrying(self, work: Callable[[], T]) -> T:
         """Do work that sizes itself by the budget, halving that whenever memory runs out."""

@@ -20,7 +20,7 @@ from .decisions import Electorate
 from .folds import Folds, Pairs
 from .ladders import Ladder, Solution
 from .plan import Shape, make_plan
-from .spaces import solve_spaces
+from .spaces import SPACE_SHARE, least_budget, solve_spaces
 
 # Another trainer: it returns β for a ladder, (n_folds, n_rungs, the padded variables of all pairs).
 Proposer: TypeAlias = Callable[[Pairs, Folds, Ladder], Buffer]
@@ -42,11 +42,24 @@ def shape_of(ladder: Ladder, proposer: Proposer | None) -> Shape:
     return Shape(*sizes, "plain" if ladder.plain else "given" if proposer else "warm")
 
 
+def _ladder_bytes(pairs: Pairs, folds: Folds, n_rungs: int) -> int:
+    return BYTES_PER_COEFFICIENT * pairs.variables.length.sum() * n_rungs * (folds.n_folds + 3)
+
+
 def most_ladders(device: Device, pairs: Pairs, folds: Folds, n_rungs: int) -> int:
     """Return how many ladders one batch can hold."""
     room = min(SOLUTION_SHARE * device.budget, SOLUTION_BYTES_PER_TEAM * max(2, device.narrow.most))
-    size = BYTES_PER_COEFFICIENT * pairs.variables.length.sum() * n_rungs * (folds.n_folds + 3)
-    return max(1, int(room // size))
+    return max(1, int(room // _ladder_bytes(pairs, folds, n_rungs)))
+
+
+def check_room(device: Device, pairs: Pairs, folds: Folds, ladders: Sequence[Ladder]) -> None:
+    """Refuse ladders unless one team's work space fits beside one's features and solutions."""
+    n, longest = int(pairs.variables.n.max()), max(ladders, key=lambda one: len(one.Cs))
+    operands = {id(own): own for own, _ in longest.kernels}.values()
+    teams = device.wide if n > device.wide_from else device.narrow
+    space = least_budget(teams, n, max(own.n_features for own in operands))
+    rest = sum(own.least_bytes for own in operands) + _ladder_bytes(pairs, folds, len(longest.Cs))
+    device.require(max(space, rest / (1 - SPACE_SHARE)), "This work")
 
 
 class Batch:
@@ -201,6 +214,7 @@ def solve_ladders(
         batch = Batch(device, pairs, folds, [ladders[index] for index in part], proposer)
         return part, batch.solve()
 
+    check_room(device, pairs, folds, ladders)
     by_shape = defaultdict(list)
     for index, ladder in enumerate(ladders):
         by_shape[shape_of(ladder, proposer)].append(index)

@@ -140,6 +140,12 @@ class Operands:
     def n_bytes(self) -> int:
         return sum({id(buffer): buffer.nbytes for buffer in self._buffers.values()}.values())
 
+    @property
+    def least_bytes(self) -> int:
+        """Leave out a table of products that was only stored because it fitted."""
+        is_optional = "products" in self._buffers and not self._is_table
+        return self.n_bytes - (self._buffers["products"].nbytes if is_optional else 0)
+
     def tabulate(self, n_kernels: int, n_classes: int, memory: float) -> None:
         """Store all inner products, if that is quicker and fits. No kernel value changes.
 

@@ -105,7 +105,8 @@ def _card_for(limits: Limits, load: Load, source: Any) -> Device | None:
 @contextmanager
 def devices_used() -> Iterator[dict[str, None]]:
     """Collect the names of the devices that work runs on."""
-    token = _used.set(used := {})
+    used: dict[str, None] = {}
+    token = _used.set(used)
     try:
         yield used
     finally:

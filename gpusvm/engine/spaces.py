@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusvm.devices import BudgetError, Buffer, Device, Teams
+from gpusvm.devices import Buffer, Device, Teams
 from gpusvm.kernels import jobs
 from gpusvm.kernels.structs import Struct, StructClass, dtype_of, pointee
 
@@ -53,14 +53,8 @@ def _offsets(struct: StructClass, sizes: dict[str, int]) -> NDArray[np.int64]:
 
 
 def _n_teams(device: Device, teams: Teams, n_tasks: int, team_bytes: int) -> int:
-    affordable = int(SPACE_SHARE * device.budget) // team_bytes
-    if affordable < 1:
-        raise BudgetError(
-            "This work needs a memory limit of at least "
-            f"{team_bytes / SPACE_SHARE / 2**20:.1f} MiB "
-            f"on {device.name}, and has {device.budget / 2**20:.1f} MiB."
-        )
-    return min(teams.most, n_tasks, affordable)
+    device.require(team_bytes / SPACE_SHARE, "This work")
+    return min(teams.most, n_tasks, int(SPACE_SHARE * device.budget) // team_bytes)
 
 
 def carve(
@@ -77,8 +71,8 @@ def carve(
     return spaces, Teams(teams.width, n_teams)
 
 
-def solve_spaces(device: Device, teams: Teams, n_tasks: int, n: int, n_features: int) -> Work:
-    """Lay out the work for chains of up to n variables. The budget sets only the cache's size."""
+def _least_sizes(teams: Teams, n: int, n_features: int) -> tuple[dict[str, int], dict[str, int]]:
+    """Return the lengths of a solver's arrays with the smallest caches, and those caches' rows."""
     rows = {"block": min(n, jobs.MAX_BLOCK_ROWS), "whole": n}
     length = teams.pad(n)
     column = min(length, jobs.MAX_NEWTON_ROWS)
@@ -94,7 +88,17 @@ def solve_spaces(device: Device, teams: Teams, n_tasks: int, n: int, n_features:
     sizes["tableau.updates"] = n_updates * column
     sizes["tableau.inverse_pivots"] = n_updates
     sizes["tableau.base"] = min(length, jobs.MAX_SHARED_ROWS) ** 2
+    return sizes, rows
 
+
+def least_budget(teams: Teams, n: int, n_features: int) -> float:
+    """Return the budget with which one team can solve a chain of n variables."""
+    return int(_offsets(jobs.SolveSpace, _least_sizes(teams, n, n_features)[0])[-1]) / SPACE_SHARE
+
+
+def solve_spaces(device: Device, teams: Teams, n_tasks: int, n: int, n_features: int) -> Work:
+    """Lay out the work for chains of up to n variables. The budget sets only the cache's size."""
+    (sizes, rows), length = _least_sizes(teams, n, n_features), teams.pad(n)
     least = int(_offsets(jobs.SolveSpace, sizes)[-1])
     n_teams = _n_teams(device, teams, n_tasks, least)
     spare = max(0, int(SPACE_SHARE * device.budget) // n_teams - least - len(rows) * ALIGN) // 4
@@ -115,6 +119,6 @@ def solve_spaces(device: Device, teams: Teams, n_tasks: int, n: int, n_features:
         spaces[name]["slice_width"] = teams.pad(count) if device.is_card else CPU_SLICE
     if helps:
         spaces["whole"]["slice_width"] = width
-    spaces["tableau"]["capacity"] = n_updates
+    spaces["tableau"]["capacity"] = sizes["tableau.inverse_pivots"]
     n_launched = min(teams.most, n_teams * n_slices) if helps else n_teams
     return Work(spaces, Teams(teams.width, n_launched), helps, boards)

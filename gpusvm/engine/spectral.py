@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusvm.devices import BudgetError, Buffer, Device
+from gpusvm.devices import Buffer, Device
 
 from .decisions import Electorate
 from .folds import Folds
@@ -23,11 +23,8 @@ MATRICES = 4  # of n x n float64 values, that a decomposition needs
 
 
 def check_size(device: Device, n: int) -> None:
-    if (needed := MATRICES * 8 * n * n) > device.budget:
-        raise BudgetError(
-            f"A least-squares SVM on {n:,} rows needs a memory limit of {needed / 2**30:.1f} GiB "
-            f"on {device.name}, and has {device.budget / 2**30:.1f} GiB. SVC and SVR need far less."
-        )
+    work = f"A least-squares SVM on {n:,} rows"
+    device.require(MATRICES * 8 * n * n, work, "SVC and SVR need far less.")
 
 
 def code(values: NDArray[Any], n_classes: int | None) -> NDArray[np.float64]:
@@ -52,7 +49,7 @@ class _Spectrum:
     """The models of some rows for each C."""
 
     def __init__(self, device: Device, K: Buffer, Y: NDArray[Any], Cs: Sequence[float]) -> None:
-        values, self.vectors = device.xp.linalg.eigh(K)
+        values, self.vectors = device.at_length(lambda: device.xp.linalg.eigh(K), len(K))
         self.inverse = 1 / (values + device.put(1 / np.array(Cs))[:, None])  # (n_Cs, n)
         sides = self.vectors.T @ device.put(np.c_[Y - Y.mean(axis=0), np.ones(len(Y))])
         solved = self.vectors @ (self.inverse[:, :, None] * sides)

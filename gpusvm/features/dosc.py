@@ -71,7 +71,7 @@ class DOSC(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             Y, (is_classes,) = read_target(y.ravel(), self.task)
             Y = (np.unique(Y) == Y).astype(float) if is_classes else Y
         self.mean_, Y = X.mean(axis=0), Y - Y.mean(axis=0)
-        values, right, U = shared((DOSC, X, Y), lambda: _decompose(X - self.mean_, Y))
+        values, right, U = shared((DOSC, X, Y), 2 * X.nbytes, lambda: _decompose(X - self.mean_, Y))
         scores = U[:, : self.n_components] * (values >= self.tol)[:, None]
         self.weights_ = right.T @ (scores / values[:, None])
         self.loadings_ = right.T @ (values[:, None] * np.linalg.pinv(scores, CUTOFF).T)

@@ -60,7 +60,7 @@ class Selector(SelectorMixin, BaseEstimator):
         count = self._count(checked.shape[1])
         data = read_columns(X, checked, self.categorical), read_target(y, self.task)
         inputs = type(self), self.get_params() | {"n_features_to_select": None}, data
-        study = shared(inputs, lambda: self._study(*data))
+        study = shared(inputs, 4 * checked.size, lambda: self._study(*data))
         self.selected_ = self._choose(study, count)
         return self
 

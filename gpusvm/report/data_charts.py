@@ -67,8 +67,8 @@ def scatter_matrix(canvas: Any, table: pd.DataFrame, labels: Any, classes: Any) 
         for place, label in enumerate(classes if i == j else ()):
             edges = np.linspace(np.nanmin(values[:, i]), np.nanmax(values[:, i]) + 1e-12, 25)
             axes.hist(values[labels == label, i], edges, histtype="step", **line(place))
-        axes.set_xlabel(short(table.columns[j], 18) * (i == n - 1), fontsize=8)
-        axes.set_ylabel(short(table.columns[i], 18) * (j == 0), fontsize=8)
+        axes.set_xlabel(short(table.columns[j], 18) * bool(i == n - 1), fontsize=8)
+        axes.set_ylabel(short(table.columns[i], 18) * bool(j == 0), fontsize=8)
     legend(canvas, classes, as_dots=True)
 
 

@@ -12,6 +12,7 @@ class Table:
     title: str
     frame: pd.DataFrame  # a named index is shown too
     note: str = ""
+    folded: bool = False  # on the page, until the reader opens it
 
     def flat(self) -> pd.DataFrame:
         has_names = any(self.frame.index.names)

@@ -45,20 +45,27 @@ def number(value: float) -> str:
     return f"{value:#.4g}" if size >= 10 else f"{value:#.3g}"
 
 
-def _cell(value: Any) -> tuple[str, bool]:
+def _cell(value: Any, column: Any) -> tuple[str, bool]:
     """Return a cell's text, and whether it is a number."""
     if pd.isna(value):
         return "–", True
+    if (
+        re.search(r"(^|its |_)p *$", str(column))
+        and isinstance(value, float)
+        and 0 <= value < 0.001
+    ):
+        return "< 0.001", True
     return number(value) if isinstance(value, float) else str(value), isinstance(value, Real)
 
 
 def _table(table: Table) -> dict[str, Any]:
     whole = table.flat()
     frame = whole.iloc[:MOST_ROWS, :MOST_COLUMNS]
-    columns = [list(map(_cell, column.tolist())) for _, column in frame.items()]
+    columns = [[_cell(value, name) for value in column.tolist()] for name, column in frame.items()]
     cut = f" The workbook has all {len(whole):,} rows of {whole.shape[1]:,} columns."
     return {
         "head": [(str(name), all(n for _, n in c)) for name, c in zip(frame, columns, strict=True)],
+        "folded": table.folded,
         "rows": list(zip(*columns, strict=True)),
         "note": table.note + cut * (frame.shape != whole.shape),
     }

@@ -1,5 +1,6 @@
 """Figures that show how searches went, and how well models do."""
 
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from .style import COLOURS, GREY, WIDTH, chart, dots, legend, line, log_axis, pa
 @chart
 def intervals(canvas: Any, table: pd.DataFrame, label: str, as_bars: bool = False) -> None:
     """A row for each name: a value, then any two ends of an interval, then any letters."""
-    canvas.set_size_inches(WIDTH, 0.9 + 0.24 * len(table))
+    canvas.set_size_inches(
+        WIDTH, 0.9 + (0.24 + 0.1 * any(len(str(n)) > 40 for n in table.index)) * len(table)
+    )
     axes, places, values = canvas.subplots(), np.arange(len(table)), table.iloc[:, 0]
     if as_bars:
         axes.barh(places, values, color=COLOURS[5])
@@ -23,14 +26,14 @@ def intervals(canvas: Any, table: pd.DataFrame, label: str, as_bars: bool = Fals
         table.iloc[:, 2:4].to_numpy() if table.shape[1] > 3 else ()
     ):
         axes.annotate(text, (end, place), (5, 0), textcoords="offset points", va="center")
-    axes.set_yticks(places, [short(name, 44) for name in table.index])
+    axes.set_yticks(places, [fill(short(name, 76), 40) for name in table.index])
     axes.set(xlabel=label, ylim=(len(table) - 0.4, -0.6), axisbelow=True)
     axes.grid(axis="x", color="#e6e6e6")
 
 
 @chart
 def landscape(canvas: Any, table: pd.DataFrame, sign: int) -> None:
-    """The columns are C, γ if the kernel has one, and the score. With ``sign`` −1, less is better."""
+    """The columns are C, any γ, and the score. With ``sign`` −1, less is better."""
     axes, label = canvas.subplots(), table.columns[-1]
     table = table.dropna().sort_values(label, ascending=sign > 0)
     x, y, scores = (table.iloc[:, place].to_numpy(float) for place in (0, 1, -1))
@@ -56,7 +59,6 @@ def curves(
     sets: dict[str, dict[Any, Any]],
     x: str,
     y: str = "",
-    log_x: bool = False,
     **style: Any,
 ) -> None:
     """Each set is a panel of named lines, (x, y). Without ``y``, a set's name labels its axis."""
@@ -66,8 +68,6 @@ def curves(
         for name, points in lines.items():
             axes.plot(*points, linewidth=1.3, markersize=3.5, **line(names.index(name)) | style)
         axes.set(title=short(title, 34) if y else "", xlabel=x, ylabel=y or title)
-        if log_x:
-            log_axis(axes.xaxis)
     if len(names) > 1:
         legend(canvas, names)
 

@@ -46,7 +46,7 @@ def line(place: int) -> dict[str, Any]:
 def legend(canvas: Any, names: Sequence[Any], as_dots: bool = False) -> None:
     from matplotlib.lines import Line2D
 
-    styles = [
+    styles: list[Any] = [
         line(place) | ({"linestyle": "", "marker": dots(place)["marker"]} if as_dots else {})
         for place in range(min(len(names), 24))
     ]

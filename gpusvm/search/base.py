@@ -109,9 +109,9 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator, ABC):
     def __sklearn_clone__(self) -> Self:
         """A connection cannot be copied, so clones share it."""
         shared = {"client": self.client, "checkpoint": self.checkpoint}
-        bare = copy(self)
+        bare: Any = copy(self)
         vars(bare).update(dict.fromkeys(shared))
-        twin = BaseEstimator.__sklearn_clone__(bare)
+        twin: Any = BaseEstimator.__sklearn_clone__(bare)
         vars(twin).update(shared)
         return twin
 

@@ -27,7 +27,7 @@ class SearchCV(BaseSearch):
     ----------
     param_distributions : dict or list of dicts
         For each parameter, a list of values or a ``scipy.stats`` distribution with a ``ppf``.
-    optimizer : {"pso", "de", "ga", "gwo", "ssa", "bayes", "boa", "refine", "random"} or an optimiser
+    optimizer : "pso", "de", "ga", "gwo", "ssa", "bayes", "boa", "refine", "random" or an optimiser
         See ``gpusvm.optimizers``. With several metrics, it follows the one that ``refit`` names,
         or else the first.
     max_evals : int

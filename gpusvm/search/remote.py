@@ -5,8 +5,6 @@ from collections.abc import Generator, Iterator, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
-import joblib
-
 from gpusvm.devices import Device, Limits
 from gpusvm.engine.placement import Load, run_on
 from gpusvm.sharing import sharing
@@ -48,7 +46,7 @@ class Hand:
                 packet = evaluate.for_client(part.candidates, part.folds)
             return packet, device.name, evaluate.batched.trainer, perf_counter() - started
 
-        with sharing(self._shared), joblib.parallel_config("threading"):
+        with sharing(self._shared):
             return run_on(limits, self._load, score)
 
 

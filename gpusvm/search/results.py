@@ -119,7 +119,9 @@ class Results:
             self.candidates, self._capacity = [self.candidates[row] for row in kept], len(kept)
             self._tables = {key: table[kept] for key, table in self._tables.items()}
             errors = self._errors
-            self._errors = {new: errors[row] for new, row in enumerate(kept) if row in errors}
+            self._errors = {
+                new: errors[row] for new, row in enumerate(kept.tolist()) if row in errors
+            }
 
     def export(self, rows: Sequence[int], folds: Sequence[int]) -> Packet:
         cells = np.ix_(rows, folds)

@@ -50,7 +50,7 @@ def _settings(task: Task) -> dict[str, str]:
 
 
 class Journal:
-    """``seed`` stands in where the user gave none, and ``budgets`` lists each run's ``max_evals``."""
+    """``seed`` stands in where the user gave none. ``budgets`` has each run's ``max_evals``."""
 
     def __init__(self, section: Section) -> None:
         self._section, state = section, section.state()

@@ -1,5 +1,6 @@
 """Turns objects into JSON and arrays, and back. Only the classes in ``kinds`` can be rebuilt."""
 
+from collections import UserList
 from collections.abc import Mapping
 from typing import Any
 
@@ -33,6 +34,7 @@ class Encoder:
         return [tag, *map(self.encode, parts)]
 
     def encode(self, value: Any) -> Any:
+        value = value.data if isinstance(value, UserList) else value
         kind = type(value)
         if value is None or kind in (bool, int, float, str):
             return value

@@ -50,7 +50,7 @@ class Booster(ClassifierMixin, BaseEstimator):
 
 
 def fourteen(seed: int) -> dict[str, Any]:
-    """Return the dry bean study's baselines with their libraries' defaults, if they are installed."""
+    """Return the dry bean study's baselines that are installed, with their libraries' defaults."""
     models = {
         "extra trees": ensemble.ExtraTreesClassifier(random_state=seed),
         "random forest": ensemble.RandomForestClassifier(random_state=seed),

@@ -16,7 +16,7 @@ from gpusvm.tables.model import TableModel
 
 from . import parts
 from .trial import Trial
-from .verdict import N_REPEATS, SHUFFLED_ROWS, Verdict
+from .verdict import SHUFFLED_ROWS, Verdict
 
 
 def software(seed: Any, devices: str, *more: str) -> str:
@@ -62,18 +62,23 @@ def _protocol(trial: Trial) -> list[str]:
         )
         task += f", cut at {source}: {', '.join(f'{value:.5g}' for value in trial.breaks)}"
     return [
-        f"The data were {len(trial.y):,} rows of {trial.session.source}, with {trial.X.shape[1]:,} "
-        f"features, and {data.target.name} as the target ({task}). A stratified fifth "
-        f"({len(trial.test):,} rows) was held out, and took no part in any choice. Settings were "
-        f"chosen by {trial.metric.label} in {len(trial.cv)}-fold cross-validation (CV) on the other "
-        f"{len(trial.train):,} rows.{kept} Missing numbers ({int(data.features.select_dtypes('number').isna().sum().sum()):,} cells) "
-        "became the median, and categories were one-hot encoded with a level for missing. This, "
-        "scaling and every other learnt step were fitted on each fold's training rows alone.",
-        "An accuracy's interval is Clopper and Pearson's, on Kish's effective number of groups. Other "
-        "intervals, and the gain over the linear baseline, come from 1,000 bootstrap draws of whole "
-        "held-out groups. For the shuffled-label test, the chosen pipeline was fitted again, with "
-        f"its settings unchanged, to shuffled targets on up to {SHUFFLED_ROWS} training rows, and "
-        "scored on held-out rows.",
+        (
+            f"The data were {len(trial.y):,} rows of {trial.session.source}, with"
+            f" {trial.X.shape[1]:,} features, and {data.target.name} as the target ({task}). A"
+            f" stratified fifth ({len(trial.test):,} rows) was held out, and took no part in any"
+            f" choice. Settings were chosen by {trial.metric.label} in {len(trial.cv)}-fold"
+            f" cross-validation (CV) on the other {len(trial.train):,} rows.{kept} Missing numbers"
+            f" ({int(data.features.select_dtypes('number').isna().sum().sum()):,} cells) became the"
+            " median, and categories were one-hot encoded with a level for missing. This, scaling"
+            " and every other learnt step were fitted on each fold's training rows alone."
+        ),
+        (
+            "An accuracy's interval is Clopper and Pearson's, on Kish's effective number of"
+            " groups. Other intervals, and the gain over the linear baseline, come from 1,000"
+            " bootstrap draws of whole held-out groups. For the shuffled-label test, the chosen"
+            " pipeline was fitted again, with its settings unchanged, to shuffled targets on up to"
+            f" {SHUFFLED_ROWS} training rows, and scored against shuffled targets on held-out rows."
+        ),
     ]
 
 
@@ -116,56 +121,70 @@ def _final_model(verdict: Verdict) -> tuple[TableModel, str]:
     return TableModel(model, trial.schema, str(trial.data.target.name)), sentence
 
 
+def _closing_sections(verdict: Verdict) -> list[Section]:
+    trial, label, encoder = verdict.trial, verdict.trial.metric.label, verdict.model[0]
+    predicted, losses = verdict.model.predict(trial.X[trial.test]), verdict.importances()
+    rows, note = parts.predictions(trial, predicted), "Rows are numbered as in the file."
+    errors = parts.errors(trial, predicted, verdict.winner.name)
+    errors.append(Table("Predictions", rows, note, folded=True))
+    title, note = (
+        "Most useful features",
+        (
+            f"How much the held-out {label} worsens when a feature is shuffled: the mean and SD"
+            " over shuffles. Features that can stand in for each other all show little."
+        ),
+    )
+    if len(losses) < encoder.numbers_.size + encoder.categories_.size:
+        note += " Neighbouring columns were shuffled together."
+    figure = score_charts.intervals(title, note, losses[:15], f"loss of {label}", as_bars=True)
+    return [
+        Section("Held-out predictions", errors),
+        Section(title, [figure, Table("Feature importance", losses, folded=True)]),
+        Section("How the columns were read", [Table("Columns", trial.data.describe())]),
+    ]
+
+
 def conclude(
     title: str, verdict: Verdict, sections: Sequence[Section], workflow: str, *,
-    published: parts.Items | None = None, saved: Verdict | None = None, packages: Sequence[str] = (),
+    published: parts.Items | None = None, saved: Verdict | None = None, packages: Any = (),
 ) -> Report:  # fmt: skip
     """``saved`` stands in for a winner that a model's file cannot hold."""
     trial, winner, label = verdict.trial, verdict.winner, verdict.trial.metric.label
     trial.session.progress("Testing against baselines and shuffled labels")
     scores, sentences, figures = verdict.compare()
     model, about_model = _final_model(saved or verdict)
-    if saved:
-        about_model += f" It is the best that a model's file can hold; its held-out {label} is {number(saved.score)}."
+    target, published = trial.data.target.name, published or []
+    first = f"The {winner.name} predicts {target} with {verdict.in_words()}"
     answer = [
-        f"The {winner.name} predicts {trial.data.target.name} with {label} {number(verdict.score)} "
-        f"(95% interval {number(verdict.low)} to {number(verdict.high)}) on {len(trial.test):,} "
-        "held-out rows.",
+        f"{first} on {len(trial.test):,} held-out rows.",
         *sentences,
-        *(str(item) for item in (published or [])[:1]),
+        *map(str, published[:1]),
     ]
+    if saved:
+        answer.append(
+            f"A model's file cannot hold that model. {about_model} Held out, that one has "
+            f"{saved.in_words()}."
+        )
     note = "Lines are 95% intervals; for shuffled labels, the middle 95% of the shuffles."
     tuned = f", with {parts.settings(winner.params)}" * bool(winner.params)
-    lead: parts.Items = [
-        score_charts.intervals("Held-out scores", note, scores, f"held-out {label}"),
-        Table("Held-out scores", scores),
+    chosen = (
         f"Cross-validation chose the {winner.name}{tuned}. Its CV {label} was "
-        f"{number(trial.metric.sign * winner.score)}, which flatters, being the best of many. {about_model}",
+        f"{number(trial.metric.sign * winner.score)}, which flatters, being the best of many. "
+    )
+    figure = score_charts.intervals("Held-out scores", note, scores, f"held-out {label}")
+    every = [
+        Section("Result", [figure, Table("Held-out scores", scores), chosen + about_model]),
+        Section("As published", published),
+        *sections,
+        *_closing_sections(verdict),
     ]
-    predicted, losses = verdict.model.predict(trial.X[trial.test]), verdict.importances()
-    note = (
-        f"How much the held-out {label} worsens when a feature is shuffled: the mean and range of "
-        f"{N_REPEATS} shuffles. Features that can stand in for each other all show little."
-    )
-    note += " Neighbouring columns were shuffled together." * (
-        len(losses) < verdict.model[0].numbers_.size + verdict.model[0].categories_.size
-    )
-    ending = [
-        Section("Held-out predictions", [
-            *parts.errors(trial, predicted, winner.name),
-            Table("Predictions", parts.predictions(trial, predicted), "Rows are numbered as in the file."),
-        ]),
-        Section("Most useful features", [
-            score_charts.intervals("Most useful features", note, losses[:15], f"loss of {label}", as_bars=True),
-            Table("Feature importance", losses),
-        ]),
-        *([Section("As published", published)] if published else []),
-        Section("How the columns were read", [Table("Columns", trial.data.describe())]),
-    ]  # fmt: skip
-    first, last = _protocol(trial)
-    methods = [first, workflow, last, software(trial.seed, ", ".join(trial.devices), *packages)]
-    every = [Section("Result", lead), *(one for one in sections if one.items), *ending]
-    heading = f"{title}: {trial.data.target.name} in {trial.session.source}"
+    data, tests = _protocol(trial)
     return Report(
-        heading, answer, every, summarise(verdict) | figures, candidates(trial), methods, model
+        title=f"{title}: {target} in {trial.session.source}",
+        answer=answer,
+        sections=[section for section in every if section.items],
+        summary=summarise(verdict) | figures,
+        results=candidates(trial),
+        methods=[data, workflow, tests, software(trial.seed, ", ".join(trial.devices), *packages)],
+        model=model,
     )

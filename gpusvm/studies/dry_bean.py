@@ -63,17 +63,14 @@ def leaderboard(
     entries |= {name: trial.pipeline(*steps, model) for name, model in fourteen(trial.seed).items()}
     choices, rows = [], {}
     for name, pipeline in entries.items():
-        key = f"leaderboard: {name} {next((one.params for one in svms if one.name == name), '')}"
         try:
             choice = trial.search(
-                name,
+                f"leaderboard: {name}",
                 pipeline,
-                key=key,
                 scoring=Scorecard(trial.metric),
                 listed=name not in [one.name for one in svms],
             )
         except (ValueError, np.linalg.LinAlgError) as error:
-            trial.session.pass_on(error)
             warnings.warn(
                 f"The leaderboard lacks {name}, which cannot be fitted here: {error}", stacklevel=2
             )
@@ -85,11 +82,12 @@ def leaderboard(
         )
         rows[name] = {trial.metric.label: choice.score} | means.drop("score").to_dict()
         rows[name]["seconds per fit"] = choice.results["mean_fit_time"][0]
-        choices.append(choice)
+        choices.append(choice._replace(name=name))
     note = (
-        f"Means over the same {len(trial.cv)} folds of the training rows. AUC (each class against the "
-        "rest), precision, recall and F1 are weighted by class size. Models without probabilities "
-        "get their AUC from decision values. A tuned model's scores flatter, as it was chosen on these folds."
+        f"Means over the same {len(trial.cv)} folds of the training rows. AUC (each class against"
+        " the rest), precision, recall and F1 are weighted by class size. Models without"
+        " probabilities get their AUC from decision values. A tuned model's scores flatter, as it"
+        " was chosen on these folds."
     )
     ranked = dict(sorted(rows.items(), key=lambda row: -row[1][trial.metric.label]))
     return [
@@ -109,7 +107,10 @@ def _exploration(trial: Trial, encoded: Any, n_kept: int) -> parts.Items:
         n: {"variance %": 100 * s, "cumulative %": 100 * c}
         for n, (s, c) in enumerate(zip(shares, shares.cumsum(), strict=True), 1)
     }
-    note = f"Of the standardised training rows. The {n_kept} that are kept hold {shares[:n_kept].sum():.2%}."
+    note = (
+        f"Of the standardised training rows. The {n_kept} that are kept hold"
+        f" {shares[:n_kept].sum():.2%}."
+    )
     scatter = "The columns that differ most between classes, for up to 1,200 rows."
     return [
         *(
@@ -148,7 +149,7 @@ def _as_published(trial: Trial, score: float, before: Any) -> parts.Items:
         for name, one in models.items()
     }
     faults = (
-        "Scaling and PCA were learnt from all rows, a 70/30 split ignored groups and duplicate rows, "
+        "Scaling and PCA were learnt from all rows, "
         "and the best kernel was picked on the test rows."
     )
     return parts.as_published(
@@ -163,9 +164,9 @@ def baselines(data: Source, target: str, **options: Any) -> Report:
     """
     with Session("baselines", data, Options(**options)) as session:
         own = session.options
-        dataset = session.dataset(session.read(data, **own.reading), target)
+        dataset = session.dataset(data, target)
         trial = Trial(dataset, session, classes=3, folds=10 if own.published_budgets else 5)
-        trial.examine()
+        trial.begin()
         encoded = trial.pipeline(None)[0].fit_transform(trial.X[trial.train])
         n_kept = min(N_COMPONENTS, trial.X.shape[1], len(trial.train) // 2)
         reduce = "reduce", PCA(n_kept, random_state=0)
@@ -195,10 +196,11 @@ def baselines(data: Source, target: str, **options: Any) -> Report:
             Section("The data", [*parts.classes_cut(trial), *_exploration(trial, encoded, n_kept)]),
         ]  # fmt: skip
         workflow = (
-            f"Numbers were standardised, and every model took the first {n_kept} principal components. Linear, "
-            f"polynomial (degree 3) and RBF SVMs had C = 1 and γ = {GAMMA}, and the optimiser {optimizer} scored "
-            f"{len(svms[-1].results)} settings of a fourth. The SVM with the best CV score was then tested. The "
-            "other classifiers kept their libraries' defaults, and met the same folds."
+            f"Numbers were standardised, and every model took the first {n_kept} principal"
+            f" components. Linear, polynomial (degree 3) and RBF SVMs had C = 1 and γ = {GAMMA},"
+            f" and the optimiser {optimizer} scored {len(svms[-1].results)} settings of a fourth."
+            " The SVM with the best CV score was then tested. The other classifiers kept their"
+            " libraries' defaults, and met the same folds."
         )
         published = (
             _as_published(trial, verdict.score, svms[0].estimator[:-1])

@@ -36,7 +36,7 @@ def models(trial: Trial) -> dict[str, tuple[Any, dict[str, Any]]]:
     leaves = {"min_samples_leaf": [1, 2, 3, 5, 8, 12, 20]}
     forest = getattr(ensemble, f"RandomForest{kind}")(100 if full else 30, **seeded)
     network = getattr(neural_network, f"MLP{kind}")(
-        16, solver="lbfgs", max_iter=200 if full else 50, **seeded
+        hidden_layer_sizes=16, solver="lbfgs", max_iter=200 if full else 50, **seeded
     )
     found = {
         "random forest": (forest, leaves | {"max_features": uniform(0.1, 0.4)}),

@@ -10,55 +10,12 @@ import numpy as np
 import pandas as pd
 
 from gpusvm.search.replicates import find_units
-from gpusvm.tables.names import find_name, listed, plain
-from gpusvm.tables.roles import Dataset, as_text, named_columns
+from gpusvm.tables.joining import join_markers
+from gpusvm.tables.roles import Dataset, named_columns
 
 from .session import Session, Source
 
 LEAST_MARKERS = 20  # with fewer, two lines can share a profile by chance
-
-
-def _keys(column: pd.Series) -> pd.Series:
-    return as_text(column).map(plain, na_action="ignore")
-
-
-def _join(
-    table: pd.DataFrame, markers: pd.DataFrame, group: str | None
-) -> tuple[pd.DataFrame, str]:
-    shared = [name for name in table if plain(name) in map(plain, markers)]
-    if group is None and len(shared) != 1:
-        raise ValueError("Name the column that joins the two tables with --group.")
-    group = find_name(list(table), group or shared[0])
-    if group not in shared:
-        raise ValueError(
-            f"The markers have no column {group!r} to join on. They begin with {listed(list(markers), 3)}."
-        )
-    if len(shared) > 1:
-        raise ValueError(
-            f"Both tables have the columns {listed(shared)}. Only the group may be in both."
-        )
-    names = markers[find_name(list(markers), group)].dropna()
-    ours, theirs = _keys(table[group]), _keys(names)
-    if theirs.duplicated().any():
-        raise ValueError(
-            f"The markers have more than one row for {listed(names[theirs.duplicated()].tolist())}."
-        )
-    is_matched = ours.isin(theirs)
-    if not is_matched.any():
-        raise ValueError(
-            f"No {group!r} is in both tables: {listed(table[group].unique(), 3)} against {listed(names.tolist(), 3)}."
-        )
-    for lacks, found in {
-        "markers": table[group][~is_matched],
-        "traits": names[~theirs.isin(ours)],
-    }.items():
-        if len(found):
-            warnings.warn(
-                f"These values of {group!r} have no {lacks}, and are left out: {listed(found.unique(), 30)}.",
-                stacklevel=2,
-            )
-    rows = markers.loc[names.index].drop(columns=names.name).set_axis(theirs).loc[ours[is_matched]]
-    return pd.concat([table[is_matched], rows.set_axis(table.index[is_matched])], axis=1), group
 
 
 def _keep_profiles_together(data: Dataset, markers: list[str]) -> Dataset:
@@ -102,7 +59,7 @@ def with_markers(
     ):
         reading = {n: v for n, v in session.options.reading.items() if n in ("encoding", "missing")}
         n_columns = table.shape[1]
-        table, group = _join(table, session.read(markers, **reading), group)  # type: ignore[arg-type]
+        table, group = join_markers(table, session.read(markers, **reading), group)
         names = list(table)[n_columns:]
     else:
         names = named_columns(table, markers)  # type: ignore[arg-type]

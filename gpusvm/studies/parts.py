@@ -19,7 +19,8 @@ from .target import cut
 from .trial import Choice, Trial
 
 Items = list[Table | Figure | str]
-_METRICS = {
+ASIDE = "Held-out scores describe; they took no part in the choice."
+METRICS = {
     "sensitivity": "sensitivity (TPR)", "specificity": "specificity", "ppv": "PPV", "npv": "NPV",
     "fnr": "FNR", "fdr": "FDR", "f": "F1", "balanced_accuracy": "balanced accuracy", "mcc": "MCC",
 }  # fmt: skip
@@ -58,7 +59,7 @@ def correlations(numbers: pd.DataFrame) -> Items:
     if len(found) < 2:
         return []
     figure = data_charts.matrix("Correlations", note, found, "r", signed=True)
-    return [figure, Table("Correlations", found.rename_axis("column"), note)]
+    return [figure, Table("Correlations", found.rename_axis("column"), note, folded=True)]
 
 
 def classes_cut(trial: Trial) -> Items:
@@ -91,12 +92,12 @@ def convergence(trial: Trial, runs: Mapping[str, Sequence[Choice]]) -> Figure:
     lines = {}
     for name, choices in runs.items():
         best = pd.concat([one.results["mean_test_score"].cummax() for one in choices], axis=1)
-        lines[name] = np.arange(len(best)) + 1, trial.metric.sign * best.ffill().mean(axis=1)
+        best = best.ffill()[len(best) // 20 :]  # the very first guesses would set the scale
+        lines[name] = best.index + 1, trial.metric.sign * best.mean(axis=1)
     most = max(map(len, runs.values()))
     note = "The best score so far" + (f", as the mean of {most} runs." if most > 1 else ".")
     sets = {f"best CV {trial.metric.label}": lines}
-    is_long = max(len(x) for x, _ in lines.values()) > 100
-    return score_charts.curves("Convergence", note, sets, "candidates scored", log_x=is_long)
+    return score_charts.curves("Convergence", note, sets, "candidates scored")
 
 
 def confusion(trial: Trial, predicted: Any, name: str, with_metrics: bool = True) -> Items:
@@ -106,10 +107,10 @@ def confusion(trial: Trial, predicted: Any, name: str, with_metrics: bool = True
     note = "Held-out rows, with the actual classes in rows."
     items: Items = [data_charts.matrix(title, note, counts, "share of the class", shares)]
     if with_metrics:
-        by_class = found.per_class["value"].unstack().loc[trial.classes, list(_METRICS)]
+        by_class = found.per_class["value"].unstack().loc[trial.classes, list(METRICS)]
         by_class.insert(0, "rows", counts.sum(axis=1))
         overall = found.overall.rename(
-            index={n: f"mean {v}" for n, v in _METRICS.items()} | {"mcc": "MCC"}
+            index={n: f"mean {v}" for n, v in METRICS.items()} | {"mcc": "MCC"}
         )
         items += [
             Table(
@@ -117,14 +118,25 @@ def confusion(trial: Trial, predicted: Any, name: str, with_metrics: bool = True
             ),
             Table(
                 f"Metrics by class: {name}",
-                by_class.rename(columns=_METRICS),
-                "Balanced accuracy is the mean of sensitivity and specificity. A dash is undefined.",
+                by_class.rename(columns=METRICS),
+                "Balanced accuracy is the mean of sensitivity and specificity. A dash is"
+                " undefined.",
             ),
             Table(
                 f"Overall metrics: {name}", overall, "The 95% intervals take rows as independent."
             ),
         ]
     return items
+
+
+def confusions(trial: Trial, predicted: Mapping[str, Any]) -> Table:
+    truth, order = trial.y[trial.test], pd.Index(trial.classes, name="actual")
+    found = {
+        name: pd.DataFrame(metrics.confusion_matrix(truth, own, labels=order), order, trial.classes)
+        for name, own in predicted.items()
+    }
+    note = "Held-out rows, with predicted classes in columns."
+    return Table("Confusion matrices", pd.concat(found, names=["model"]), note, folded=True)
 
 
 def errors(trial: Trial, predicted: Any, name: str) -> Items:
@@ -185,7 +197,10 @@ def comparison(trial: Trial, choices: Sequence[Choice], caveat: str = "") -> Ite
     mean, sd, letters = (found.models[name] for name in ("mean", "sd", "letters"))
     shown = pd.concat([sign * mean, sign * mean - sd, sign * mean + sd, letters], axis=1)
     test = "Nadeau and Bengio's corrected t test with Holm's adjustment"
-    note = f"Mean and SD over {len(scores)} folds. Models that share a letter do not differ at 0.05, by {test}."
+    note = (
+        f"Mean and SD over {len(scores)} folds. Models that share a letter do not differ at 0.05,"
+        f" by {test}."
+    )
     return [
         score_charts.intervals(
             "Models compared", f"{note} {caveat}", shown, f"CV {trial.metric.label}"
@@ -194,6 +209,7 @@ def comparison(trial: Trial, choices: Sequence[Choice], caveat: str = "") -> Ite
             "Pairwise tests",
             found.pairs.sort_values("p"),
             f"By {test}, which allows for overlapping folds.",
+            folded=True,
         ),
     ]
 
@@ -203,16 +219,20 @@ def halves(trial: Trial, share: float, *arrays: Any) -> list[Any]:
 
 
 def as_published(trial: Trial, score: float, faults: str, rows: Mapping[str, float]) -> Items:
-    """Set a publication's own protocol, which is the first of ``rows``, beside the held-out score."""
+    """Set a publication's own protocol, the first of ``rows``, beside the held-out score."""
     name, theirs = next(iter(rows.items()))
     gap, label = trial.metric.sign * (theirs - score), trial.metric.label
     found = {f"as published: {n}": v for n, v in rows.items()} | {
         "leak-free, on held-out rows": score
     }
     return [
-        f"The publication's own protocol gives {label} {number(theirs)}, against {number(score)} "
-        f"without its leaks: {number(abs(gap))} {'better' if gap >= 0 else 'worse'}. Do not report "
-        "that figure as validation.",
-        faults + " Its split is by row, so it puts a group on both sides." * (trial.data.groups is not None),
+        (
+            f"The publication's own protocol gives {label} {number(theirs)}, against"
+            f" {number(score)} without its leaks: {number(abs(gap))}"
+            f" {'better' if gap >= 0 else 'worse'}. Do not report that figure as validation."
+        ),
+        faults
+        + " Its split is by row, so it puts a group on both sides."
+        * (trial.data.groups is not None),
         table("As published", "", {n: {label: v} for n, v in found.items()}, "protocol"),
     ]

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -13,14 +13,11 @@ from typing import Any, Self, TypeAlias
 
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.parallel import Parallel, delayed
 
-from gpusvm.devices import Limits, n_threads
 from gpusvm.report import folder
 from gpusvm.report.document import Report
 from gpusvm.report.sheets import write_csv
-from gpusvm.sweeps.checkpoint import Checkpoint, Mismatch, Section
-from gpusvm.sweeps.cluster import Crew
+from gpusvm.sweeps.checkpoint import Checkpoint, Section
 from gpusvm.tables.reading import read_table
 from gpusvm.tables.roles import Dataset, assign_roles
 
@@ -36,28 +33,19 @@ _NOISE = (
 )
 
 
-def _quieten() -> None:
+def quieten() -> None:
     warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn")
     warnings.filterwarnings("ignore", category=RuntimeWarning)
     for start in *_NOISE, "Variables are collinear", "X does not have valid feature names":
         warnings.filterwarnings("ignore", start)
 
 
-def _job(function: Callable[[Any], Any], limits: Limits | None, part: tuple[str, Any]) -> Any:
-    own = Limits.current() if limits is None else limits
-    with warnings.catch_warnings(), own.applied():
-        _quieten()
-        return part[0], function(part[1])
-
-
 class Session:
-    n_jobs: int | None = -1  # for models that are fitted one by one
-
     def __init__(self, name: str, source: Source, options: Options) -> None:
         self.name, self.options, self.started = name, options, perf_counter()
         self.source = "the table" if isinstance(source, pd.DataFrame) else Path(source).name
         self._section: Section | None = None
-        self._prefix = ""
+        self._checkpoint, self._prefix = self._place_checkpoint(), ""
         self.warnings: dict[str, None] = {}
         self._lately: dict[str, None] = {}
         self._stack = ExitStack()
@@ -69,20 +57,13 @@ class Session:
     def progress(self, step: str) -> None:
         self.say(f"[{perf_counter() - self.started:4.0f} s] {step}")
 
-    @staticmethod
-    def pass_on(error: Exception) -> None:
-        """Raise an error that must end the run, where others only cost a model its place."""
-        if isinstance(error, Mismatch):
-            raise error
-
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(warnings.catch_warnings())
             stack.enter_context(self.options.limits(here=True).applied())
             warnings.showwarning = partial(self._note, warnings.showwarning)
             warnings.filterwarnings("always", category=UserWarning, module="gpusvm")
-            _quieten()
-            self._checkpoint = self._place_checkpoint()
+            quieten()
             self._stack = stack.pop_all()
         return self
 
@@ -121,16 +102,24 @@ class Session:
             self._section.begin({"command": self.name}, {})
         return self._section and self._section.part(self._prefix + name)
 
+    def claim(self, name: str, **settings: Any) -> None:
+        """Refuse a checkpoint whose part of this name was made with other settings."""
+        if section := self.section(name):
+            section.begin({key: str(value) for key, value in settings.items()}, {})
+
     def read(self, source: Source, **reading: Any) -> pd.DataFrame:
         if isinstance(source, pd.DataFrame):
-            table = source.reset_index(drop=not any(source.index.names)).rename(columns=str)
+            is_numbered = source.index.dtype.kind in "iu" and source.index.is_unique
+            table = source if is_numbered and not source.index.name else source.reset_index()
+            table = table.rename(columns=str)
             if table.columns.has_duplicates:
                 raise ValueError("The data frame has two columns with one name.")
             return table
         return read_table(source, numbered=True, **reading)
 
-    def dataset(self, table: pd.DataFrame, target: str, **more: Any) -> Dataset:
+    def dataset(self, source: Source, target: str, **more: Any) -> Dataset:
         """Give the columns their roles, and show them."""
+        table = self.read(source, **self.options.reading)
         names = "group", "drop", "categorical", "numeric"
         data = assign_roles(table, target, **{n: getattr(self.options, n) for n in names} | more)
         self.say(f"Read {len(data.target):,} rows of {self.source}:")
@@ -165,57 +154,17 @@ class Session:
         finally:
             self._prefix, self._lately = "", common
 
+    def varied(self, **changes: Any) -> Self:
+        """Return a session with other options, which shares the checkpoint if that is open."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), options=replace(self.options, **changes), _checkpoint=None)
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
-        """On another process, a session is silent, stores nothing, and uses no further processes."""
+        """On another process, a session is silent, and stores nothing."""
         options = replace(self.options, client=None, verbose=False, out=None, resume=False)
-        away = {"_section": None, "_checkpoint": None, "_stack": None, "n_jobs": None}
+        away = {"_section": None, "_checkpoint": None, "_stack": None}
         return vars(self) | away | {"options": options}
-
-    def map(
-        self, name: str, function: Callable[[Any], Any], jobs: Mapping[str, Any],
-        settings: dict[str, str], in_turn: bool = False,
-    ) -> dict[str, Any]:  # fmt: skip
-        """Run named jobs on the cluster or on all cores, or ``in_turn`` if each can use them all.
-
-        Each result must suit JSON. It is stored, unless it has an "error", and never computed again.
-        """
-        from tqdm import tqdm
-
-        section, done = self.section(name), {}
-        if section:
-            section.begin(settings, {})
-            done = {key: found for (key, found), _ in section.batches() if key in jobs}
-        left, limits = [item for item in jobs.items() if item[0] not in done], self.options.limits()
-        with ExitStack() as stack:
-            if self.options.client:
-                crew = Crew(self.options.client, partial(_job, function, None), limits)
-                parts = iter(left)
-                finished: Any = (
-                    r for _, r in stack.enter_context(crew).run(lambda _: next(parts, None))
-                )
-            elif in_turn:
-                finished = map(partial(_job, function, limits), left)
-            else:
-                own = replace(
-                    limits,
-                    n_jobs=1,
-                    memory_limit=limits.memory_limit and limits.memory_limit // n_threads(-1),
-                )
-                work = delayed(partial(_job, function, own))
-                finished = Parallel(max(2, n_threads(-1)), return_as="generator_unordered")(
-                    map(work, left)
-                )
-            layout = "{desc} |{bar:24}| {n}/{total} [{elapsed}, {remaining} left]"
-            shown = {
-                "initial": len(done),
-                "disable": not self.options.verbose,
-                "bar_format": layout,
-            }
-            for key, found in tqdm(finished, name, len(jobs), smoothing=0, **shown):
-                done[key] = found
-                if section and "error" not in found:
-                    section.add((key, found))
-        return {key: done[key] for key in jobs}
 
     def finish(self, report: Report) -> Report:
         report.warnings = list(self.warnings)

@@ -13,10 +13,11 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import Pipeline
 
 from gpusvm import AccuracyWeightedEnsemble, GridSearchCV, SearchCV
+from gpusvm.devices import Limits
 from gpusvm.features.encoder import TableEncoder
 from gpusvm.search.replicates import LEAST_COLUMNS, find_units, split_units
-from gpusvm.search.route import native_class
 from gpusvm.search.task import Rows, Split, last_step
+from gpusvm.sweeps.fingerprints import describe, digest
 from gpusvm.tables.giveaways import find_giveaways
 from gpusvm.tables.model import Schema
 from gpusvm.tables.names import listed
@@ -25,8 +26,6 @@ from gpusvm.tables.roles import MOST_CODES, Dataset
 from .metrics import find_metric
 from .session import Session
 from .target import as_classes, is_continuous, learn_target, quantile_bins
-
-HELD_OUT = 5  # one part in this many
 
 
 class Choice(NamedTuple):
@@ -64,11 +63,14 @@ def choice_of(name: str, estimator: Any, results: pd.DataFrame, seconds: float) 
 
 
 class Trial:
-    """One table, split. ``classes`` is how many the study cuts a continuous target into, if any."""
+    """One table, split. ``classes`` is how many the study cuts a continuous target into, if any.
+
+    ``outer`` says which of how many parts is held out.
+    """
 
     def __init__(
         self, data: Dataset, session: Session, *, classes: int | None = None, folds: int = 5,
-        regression_metric: str = "r2",
+        regression_metric: str = "r2", outer: tuple[int, int] = (0, 5),
     ) -> None:  # fmt: skip
         self.data, self.session, self.options = data, session, session.options
         options, self.seed = session.options, session.options.seed
@@ -77,7 +79,9 @@ class Trial:
         self.units, self.n_folds = _units(data, self.X), options.folds or folds
         if is_continuous(data.target, options):
             self._strata = self._bins(data.target)
-            self.train, self.test = self._split(np.arange(len(self.X)), self.seed, HELD_OUT)[0]
+            self.train, self.test = self._split(np.arange(len(self.X)), self.seed, outer[1])[
+                outer[0]
+            ]
             self.y, self.classes, self.breaks = learn_target(
                 data.target, self.train, options, classes
             )
@@ -85,7 +89,9 @@ class Trial:
         else:
             self.y, self.classes, self.breaks = as_classes(data.target)
             self._strata = self.y
-            self.train, self.test = self._split(np.arange(len(self.X)), self.seed, HELD_OUT)[0]
+            self.train, self.test = self._split(np.arange(len(self.X)), self.seed, outer[1])[
+                outer[0]
+            ]
         usual = "accuracy" if self.classes else regression_metric
         self.metric = find_metric(options.metric or usual, len(self.classes))
         self.cv = self.splits()
@@ -104,17 +110,34 @@ class Trial:
     def splits(self, repeats: int = 1, first: int = 0) -> list[Split]:
         """Return folds of the training rows. There are fewer if the rows allow no more."""
         fewest = self.options.folds or min(3, self.n_folds)
-        seeds = (np.arange(first, first + repeats) + self.seed) % 2**32
+        seeds = (np.arange(first, first + repeats) + self.seed).tolist()
         return [s for seed in seeds for s in self._split(self.train, seed, self.n_folds, fewest)]
 
     def published_split(self, share: float) -> Split:
-        """Split by row, as the publications did. Without groups, ours is as good, and compares better."""
+        """Split by row, as the publications did. Without groups, that is our own split."""
         if self.data.groups is None:
             return self.train, self.test
-        return tuple(train_test_split(np.arange(len(self.y)), test_size=share, random_state=self.seed))
+        return tuple(
+            train_test_split(np.arange(len(self.y)), test_size=share, random_state=self.seed)
+        )
+
+    def begin(self, **settings: Any) -> Self:
+        """Warn of what could mislead, and refuse a checkpoint of other work."""
+        self.examine()
+        self.session.claim(
+            "settings",
+            data=f"{len(self.y):,} rows of {self.X.shape[1]:,} features #{digest(self.X)}",
+            target=f"{self.data.target.name} #{digest(self.y)}",
+            seed=self.seed,
+            folds=f"{len(self.cv)} #{digest(self.train, *(test for _, test in self.cv))}",
+            metric=self.metric.label,
+            optimizer=self.options.optimizer or "the default",
+            published_budgets=self.options.published_budgets,
+            **settings,
+        )
+        return self
 
     def examine(self) -> None:
-        """Warn of what could make the scores mislead."""
         rare = [c for c in self.classes if np.count_nonzero(self.y[self.train] == c) < len(self.cv)]
         found = [
             f"Some folds lack these classes, which have fewer than {len(self.cv)} training rows: "
@@ -158,22 +181,30 @@ class Trial:
 
     def search(
         self, name: str, estimator: Any, space: Any = None, *, optimizer: Any = None,
-        max_evals: int = 0, seed: int = 0, listed: bool = True, key: str = "", is_main: bool = False, **more: Any,
+        max_evals: int = 0, seed: int = 0, listed: bool = True, is_main: bool = False, **more: Any,
     ) -> Choice:  # fmt: skip
         """Search on the training rows: a grid, or with an optimiser. No space scores it as it is.
 
-        ``key`` names it in the checkpoint, if ``name`` does not tell it from other searches. It
-        goes into results.csv if ``listed``.
+        It goes into results.csv if ``listed``. ``more`` holds keywords for the search.
         """
         options, started = self.options, perf_counter()
+        limits = options.limits() if options.client else Limits.current()
+        # A larger budget can change which settings an earlier search hands on to this one.
+        section = self.session.section(f"{name} #{digest(describe(estimator))}")
         shared = {
-            "scoring": self.metric.scorer, "cv": self.cv, "refit": False, "error_score": "raise",
+            "scoring": self.metric.scorer,
+            "cv": self.cv,
+            "refit": False,
+            "error_score": "raise",
             "verbose": is_main and options.verbose,
-            "n_jobs": None if native_class(last_step(estimator)) else self.session.n_jobs,
-            "checkpoint": self.session.section(key or name), "client": options.client,
-            "device": options.device, "trainer": options.trainer,
-            "memory_limit": options.memory_limit, "device_memory_limit": options.device_memory_limit,
-        } | more  # fmt: skip
+            "n_jobs": limits.n_jobs or (None if options.client else -1),
+            "checkpoint": section,
+            "client": options.client,
+            "device": limits.device,
+            "trainer": limits.trainer,
+            "memory_limit": limits.memory_limit,
+            "device_memory_limit": limits.device_memory_limit,
+        } | more
         search: Any = GridSearchCV(estimator, space or {}, **shared)
         if optimizer:
             search = SearchCV(

@@ -24,12 +24,12 @@ def tune(
     """
     with Session("tune", data, Options(**options)) as session:
         own = session.options
-        trial = Trial(session.dataset(session.read(data, **own.reading), target), session)
+        trial = Trial(session.dataset(data, target), session)
         svm, space = svm_space(trial, kernel)
-        trial.examine()
+        trial.begin(kernel=kernel)
         optimizer = own.optimizer or "pso"
         choice = trial.search(
-            svm_name(kernel), trial.pipeline(svm), space, key="SVM", optimizer=optimizer,
+            svm_name(kernel), trial.pipeline(svm), space, optimizer=optimizer,
             max_evals=own.max_evals or MAX_EVALS, is_main=True,
         )  # fmt: skip
         verdict = Verdict(trial, choice)
@@ -45,8 +45,9 @@ def tune(
                 for n, s in space.items()
             }
             workflow = (
-                f"Numbers were standardised. The optimiser {optimizer} scored {len(choice.results):,} "
-                f"settings of the {choice.name}, over {parts.settings(ranges)}."
+                f"Numbers were standardised. The optimiser {optimizer} scored"
+                f" {len(choice.results):,} settings of the {choice.name}, over"
+                f" {parts.settings(ranges)}."
             )
             sections = [
                 Section("The target", parts.classes_cut(trial)),

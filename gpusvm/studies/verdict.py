@@ -17,7 +17,7 @@ from .metrics import TAIL, Resampler
 from .trial import Choice, Trial
 
 N_SHUFFLES, SHUFFLED_ROWS, SCORED_ROWS = 99, 300, 3000
-MOST_RANKED, N_REPEATS, RANKED_ROWS = 40, 5, 1000
+MOST_RANKED, RANKED_ROWS = 40, 1000
 
 
 def _shuffled(y: NDArray[Any], units: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
@@ -33,6 +33,10 @@ class Verdict:
         self.resampler = Resampler(trial.metric, self.truth, trial.units[trial.test], trial.seed)
         self.output = self._output(self.model, trial.test)
         self.score, self.low, self.high = self.resampler.interval(self.output)
+
+    def in_words(self) -> str:
+        interval = f"95% interval {number(self.low)} to {number(self.high)}"
+        return f"{self.trial.metric.label} {number(self.score)} ({interval})"
 
     def _output(self, model: Any, rows: Rows) -> NDArray[Any]:
         return self.trial.metric.output(model, self.trial.X[rows])
@@ -60,7 +64,8 @@ class Verdict:
                 model = clone(self.winner.estimator).fit(trial.X[train], y)
             except ValueError:  # such as a neighbour graph that falls apart
                 continue
-            scores.append(trial.score(model, trial.test[places]))
+            truth = _shuffled(self.truth[places], trial.units[trial.test[places]], rng)
+            scores.append(trial.metric.value(truth, self._output(model, trial.test[places])))
         found, sign = np.array(scores), trial.metric.sign
         real = trial.metric.value(self.truth[places], self.output[places])
         return found, (1 + np.count_nonzero(sign * found >= sign * real)) / (1 + len(found))
@@ -86,14 +91,18 @@ class Verdict:
         )
         scores = {name: rows[f"baseline: {name}"][0] for name in outputs}
         sentences = [
-            f"That is {against} {linear}, which scores {number(scores[linear])} (95% interval of the "
-            f"gain: {number(low)} to {number(high)}). Always answering with the {dummy} scores "
-            f"{number(scores[dummy])}.",
-            f"Fitted to shuffled labels, the same model scores {number(shuffled.mean())} on average, so "
-            f"the result {'is unlikely to be' if p <= 0.05 else 'could be'} chance (p = {p:.2f}, "
-            f"{len(shuffled)} shuffles)."
-            if len(shuffled)
-            else "The model could not be fitted to shuffled labels, so that test is missing.",
+            (
+                f"That is {against} {linear}, which scores {number(scores[linear])} (95% interval"
+                f" of the gain: {number(low)} to {number(high)}). Always answering with the {dummy}"
+                f" scores {number(scores[dummy])}."
+            ),
+            (
+                f"Fitted to shuffled labels, the same model scores {number(shuffled.mean())} on"
+                f" average, so the result {'is unlikely to be' if p <= 0.05 else 'could be'} chance"
+                f" (p = {p:.2f}, {len(shuffled)} shuffles)."
+                if len(shuffled)
+                else "The model could not be fitted to shuffled labels, so that test is missing."
+            ),
         ]
         table = pd.DataFrame.from_dict(rows, "index", columns=[trial.metric.label, "low", "high"])
         figures = {"dummy_score": scores[dummy], "linear_score": scores[linear], "shuffled_p": p}
@@ -112,13 +121,14 @@ class Verdict:
         places = sample(len(self.truth), RANKED_ROWS)
         X, truth = trial.X[trial.test[places]], self.truth[places]
         whole, losses = metric.value(truth, self.output[places]), {}
+        n_repeats = int(np.clip(2 * RANKED_ROWS // len(X), 5, 30))
         for name, columns in self._bundles().items():
-            stack = np.tile(X, (N_REPEATS, 1))
+            stack = np.tile(X, (n_repeats, 1))
             stack[:, columns] = np.vstack(
-                [rng.permutation(X[:, columns]) for _ in range(N_REPEATS)]
+                [rng.permutation(X[:, columns]) for _ in range(n_repeats)]
             )
-            outputs = np.split(metric.output(self.model, stack), N_REPEATS)
+            outputs = np.split(metric.output(self.model, stack), n_repeats)
             found = metric.sign * (whole - np.array([metric.value(truth, one) for one in outputs]))
-            losses[name] = found.mean(), found.min(), found.max()
-        table = pd.DataFrame.from_dict(losses, "index", columns=["loss", "least", "most"])
+            losses[name] = (found.mean() + np.array([0, -1, 1]) * found.std()).round(12) + 0
+        table = pd.DataFrame.from_dict(losses, "index", columns=["loss", "less SD", "plus SD"])
         return table.sort_values("loss", ascending=False, kind="stable").rename_axis("feature")

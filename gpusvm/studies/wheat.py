@@ -41,7 +41,7 @@ def _traits(trial: Trial) -> parts.Items:
     if not numbers.shape[1]:
         return []
     overall = numbers.agg(["count", "min", "max", "mean", "std"]).T.astype({"count": int})
-    by_class = {}
+    by_class: dict[str, Any] = {}
     for label in trial.classes:
         mean, sd = numbers[trial.y == label].mean(), numbers[trial.y == label].std()
         by_class |= {
@@ -69,7 +69,10 @@ def _regions(trial: Trial) -> parts.Items:
     for name, svm in six_kernels():
         found = narrow.fit(narrow.pipeline(svm)).predict(grid)
         maps[KERNELS[name]] = pd.Index(trial.classes).get_indexer(found).reshape(120, 120)
-    note = "Each kernel fitted to the two traits that differ most between classes, with the training rows."
+    note = (
+        "Each kernel fitted to the two traits that differ most between classes, with the training"
+        " rows."
+    )
     shown = pair.iloc[trial.train], trial.y[trial.train], trial.classes
     return [data_charts.regions("Decision regions", note, *shown, axes, maps)]
 
@@ -80,11 +83,8 @@ def _tune(trial: Trial, cv: Any, budget: int, n_runs: int, extras: bool) -> dict
     space["model__C"], pipeline = loguniform(0.01, 1000), trial.pipeline(svm)
     tuners: dict[str, Any] = {"random search": "random", "GA": "ga", "DE": "de", "PSO": "pso"}
     tuners |= {"Grey Wolf": "gwo", "Salp Swarm": "ssa"} if extras else {}
-    tuners |= (
-        {trial.options.optimizer: trial.options.optimizer}
-        if trial.options.optimizer not in (None, *tuners.values())
-        else {}
-    )
+    if (chosen := trial.options.optimizer) and chosen not in tuners.values():
+        tuners[chosen] = chosen
     runs = {
         "grid search": [
             trial.search("RBF SVM tuned by grid search", pipeline, as_grid(space, budget), cv=cv)
@@ -125,26 +125,79 @@ def _measures(trial: Trial, choice: Choice, model: Any) -> dict[str, Any]:
     return found
 
 
-def _tests(trial: Trial, choices: list[Choice], right: pd.DataFrame, repeats: int) -> parts.Items:
+def _kernel_table(trial: Trial, untuned: list[Choice], models: dict[str, Any]) -> Table:
+    rows = {one.name: _measures(trial, one, models[one.name]) for one in untuned}
+    note = f"C = 1, γ = 1 / features, and r = 1 for polynomials. {parts.ASIDE}"
+    table, names = parts.table("Kernels", note, rows, "model"), list(KERNELS.values())
+    counts = [len(models[name][-1].support_) for name in names]
+    table.frame.insert(0, "weight", pd.Series(models[ENSEMBLE][-1].weights_, names))
+    table.frame.insert(0, "support vectors", pd.Series(counts, names, "Int64"))
+    return table
+
+
+def _tuners(trial: Trial, runs: dict[str, list[Choice]], models: dict[str, Any]) -> parts.Items:
+    rows = {}
+    for name, (first, *_) in runs.items():
+        rows[name] = {
+            "C": first.params["C"],
+            "γ": first.params.get("gamma"),
+            "candidates": len(first.results),
+            "SD over runs": pd.Series([one.score for one in runs[name]]).std(),
+            **_measures(trial, first, models[first.name]),
+        }
+    on_rbf = {name: found for name, found in runs.items() if found[0].name.startswith("RBF")}
+    firsts = [found[0] for found in on_rbf.values()]
+    return [
+        parts.table("Tuners", f"Each tuner's first run. {parts.ASIDE}", rows, "tuner"),
+        *parts.landscape(trial, *firsts, what="RBF SVM, from any tuner"),
+        parts.convergence(trial, {n: found for n, found in on_rbf.items() if n != "grid search"}),
+    ]
+
+
+def _mistakes(verdict: Verdict, predicted: dict[str, Any]) -> parts.Items:
+    trial, best = verdict.trial, verdict.winner.name
+    overall = {
+        name: class_metrics(verdict.truth, found, labels=trial.classes).overall["value"]
+        for name, found in predicted.items()
+    }
+    note = "On held-out rows. From sensitivity on, means over the classes."
+    named = {name: values.rename(parts.METRICS) for name, values in overall.items()}
+    missed = parts.predictions(trial, predicted[best])[verdict.truth != predicted[best]]
+    return [
+        parts.table("Metrics of every model", note, named, "model"),
+        parts.confusions(trial, predicted),
+        Table("Misclassified rows", missed, f"The held-out rows that the {best} got wrong."),
+    ]
+
+
+def _tests(
+    trial: Trial, choices: list[Choice], predicted: dict[str, Any], repeats: int
+) -> parts.Items:
     """Compare the models on folds that no tuner has met, and on the held-out rows."""
     cv = trial.splits(repeats, first=repeats)
+    right = {name: found == trial.y[trial.test] for name, found in predicted.items()}
     again = [
         trial.search(
             f"{one.name}, on new folds",
             one.estimator,
-            key=f"{one.name} again {one.params}",
             cv=cv,
             return_train_score=True,
             listed=False,
         )._replace(name=one.name)
         for one in choices
     ]
-    caveat = "The folds are new, but the rows are those that the tuners saw, which favours them a little."
+    caveat = (
+        "The folds are new, but the rows are those that the tuners saw, which favours them a"
+        " little."
+    )
     anova = {
         name: compare_models({one.name: one.folds(part) for one in again}, method="anova")
         for name, part in {"training folds": "train", "validation folds": "test"}.items()
     }
-    warning = "The study's own test. Folds overlap, so its p-values are too small: rely on the corrected tests."
+    warning = (
+        "The study's own test. Folds overlap, so its p-values are too small: rely on the corrected"
+        " tests."
+    )
     tukey = pd.concat(
         {n: one.pairs[["difference", "statistic", "p"]] for n, one in anova.items()},
         names=["scores"],
@@ -155,6 +208,7 @@ def _tests(trial: Trial, choices: list[Choice], right: pd.DataFrame, repeats: in
             "McNemar's tests",
             compare_models(right, method="mcnemar").pairs.sort_values("p"),
             "Exact, on the held-out rows, taken as independent. Adjusted by Holm's method.",
+            folded=True,
         ),
         parts.table(
             "ANOVA",
@@ -162,7 +216,7 @@ def _tests(trial: Trial, choices: list[Choice], right: pd.DataFrame, repeats: in
             {n: dict(zip("Fp", one.anova or (), strict=False)) for n, one in anova.items()},
             "scores",
         ),
-        Table("Tukey's HSD", tukey, warning),
+        Table("Tukey's HSD", tukey, warning, folded=True),
     ]
 
 
@@ -195,8 +249,8 @@ def _as_published(trial: Trial, score: float, budget: int) -> parts.Items:
         found[f"RBF SVM tuned by {name}"] = search.fit(X, y).predict(X_test)
     scores = {name: trial.metric.value(y_test, own) for name, own in found.items()}
     faults = (
-        "Breaks and scaling were learnt from all rows, the split ignored groups, the ensemble "
-        "weighted test predictions by test accuracy, and the best model was picked on the test rows."
+        "Breaks and scaling were learnt from all rows, the ensemble weighted test predictions by"
+        " test accuracy, and the best model was picked on the test rows."
     )
     return parts.as_published(
         trial, score, faults, {"best on the test rows": max(scores.values())} | scores
@@ -211,95 +265,36 @@ def kernels(data: Source, target: str, *, extras: bool = False, **options: Any) 
     """
     with Session("kernels", data, Options(**options)) as session:
         own = session.options
-        trial = Trial(
-            session.dataset(session.read(data, **own.reading), target), session, classes=3, folds=10
-        )
-        trial.examine()
+        trial = Trial(session.dataset(data, target), session, classes=3, folds=10).begin()
         budget, n_runs, repeats = next(v for most, v in BUDGETS.items() if len(trial.train) <= most)
         usual = budget = own.max_evals or budget
         if own.published_budgets:
             budget, n_runs, repeats = own.max_evals or 50_000, 1, 5
         cv, members = trial.splits(repeats), {KERNELS[name]: svm for name, svm in six_kernels()}
         members[ENSEMBLE] = AccuracyWeightedEnsemble(random_state=trial.seed)
-        untuned = [
-            trial.search(name, trial.pipeline(model), cv=cv) for name, model in members.items()
-        ]
+        untuned = [trial.search(name, trial.pipeline(one), cv=cv) for name, one in members.items()]
         runs = _tune(trial, cv, budget, n_runs, extras)
         choices = [*untuned, *(found[0] for found in runs.values())]
         verdict = Verdict(trial, max(choices, key=lambda one: one.score))
 
         models = {one.name: trial.fit(one.estimator) for one in choices}
-        measures = {one.name: _measures(trial, one, models[one.name]) for one in choices}
         predicted = {name: model.predict(trial.X[trial.test]) for name, model in models.items()}
-        truth, aside = (
-            trial.y[trial.test],
-            "Held-out scores describe; they took no part in the choice.",
-        )
-        weights = dict(zip(KERNELS.values(), models[ENSEMBLE][-1].weights_, strict=True))
-        by_kernel = {
-            name: {
-                "support vectors": len(getattr(models[name][-1], "support_", ())) or None,
-                "weight": weights.get(name),
-            }
-            | measures[name]
-            for name in members
-        }
-        by_tuner = {
-            name: {
-                "C": found[0].params["C"],
-                "γ": found[0].params.get("gamma"),
-                "candidates": len(found[0].results),
-            }
-            | {"SD over runs": pd.Series([one.score for one in found]).std()}
-            | measures[found[0].name]
-            for name, found in runs.items()
-        }
-        checked = {
-            name: class_metrics(truth, found, labels=trial.classes)
-            for name, found in predicted.items()
-        }
-        matrices = pd.concat(
-            {name: one.confusion for name, one in checked.items()}, names=["model"]
-        )
-        overall = {name: one.overall["value"] for name, one in checked.items()}
-        missed = parts.predictions(trial, predicted[verdict.winner.name])[
-            truth != predicted[verdict.winner.name]
-        ]
-        on_rbf = {name: found for name, found in runs.items() if found[0].name.startswith("RBF")}
-        kernel_table = parts.table(
-            "Kernels",
-            f"C = 1, γ = 1 / features, and r = 1 for polynomials. {aside}",
-            by_kernel,
-            "model",
-        )
-        kernel_table.frame["support vectors"] = kernel_table.frame["support vectors"].astype(
-            "Int64"
-        )
+        compared = _tests(trial, choices, predicted, repeats) + _mistakes(verdict, predicted)
         sections = [
-            Section("Tuners", [
-                parts.table("Tuners", f"Each tuner's first run. {aside}", by_tuner, "tuner"),
-                *parts.landscape(trial, *(found[0] for found in on_rbf.values()), what="RBF SVM, from any tuner"),
-                parts.convergence(trial, on_rbf),
-            ]),
-            Section("Kernels", [kernel_table, *_regions(trial)]),
-            Section("Comparisons", [
-                *_tests(trial, choices, pd.DataFrame({n: p == truth for n, p in predicted.items()}), repeats),
-                parts.table("Metrics of every model", "On held-out rows. From sensitivity on, means over the classes.", overall, "model"),
-                Table("Confusion matrices", matrices, "Held-out rows, with predicted classes in columns."),
-                Table("Misclassified rows", missed, f"The held-out rows that the {verdict.winner.name} got wrong."),
-            ]),
+            Section("Tuners", _tuners(trial, runs, models)),
+            Section("Kernels", [_kernel_table(trial, untuned, models), *_regions(trial)]),
+            Section("Comparisons", compared),
             Section("Traits", _traits(trial)),
             Section("Other classifiers", leaderboard(trial, [verdict.winner])[0] if extras else []),
-        ]  # fmt: skip
+        ]
         workflow = (
-            f"Numbers were standardised, and the folds were repeated {repeats} times. Six one-against-one SVMs "
-            "(linear, RBF, sigmoid, and polynomials of degree 1 to 3) voted in an ensemble, each by its "
-            f"out-of-fold accuracy on the training rows. The RBF SVM was tuned by {', '.join(on_rbf)}, over C "
-            "from 0.01 to 1,000 and γ from 0.001 to 10 divided by the number of features, on log scales. "
-            f"The table of tuners gives each one's candidates; all but the grid ran {n_runs} times. The model "
-            "with the best CV score was then tested."
+            f"Numbers were standardised, and the folds were drawn {repeats} times. Six "
+            "one-against-one SVMs (linear, RBF, sigmoid, and polynomials of degree 1 to 3) voted "
+            "in an ensemble, each by its out-of-fold accuracy on the training rows. The RBF SVM "
+            "was tuned over C from 0.01 to 1,000, and γ from 0.001 to 10 divided by the number of "
+            "features, on log scales. The table of tuners gives each one's candidates; all but "
+            f"the grid ran {n_runs} times. The model with the best CV score was then tested."
         )
         published = _as_published(trial, verdict.score, usual) if own.as_published else None
-        return session.finish(
-            conclude("Kernels and tuners", verdict, sections, workflow, published=published)
-        )
+        report = conclude("Kernels and tuners", verdict, sections, workflow, published=published)
+        return session.finish(report)

@@ -69,7 +69,8 @@ class BaseLeastSquares(BaseEstimator):
             check_size(device, n)
             H, diagonal = self._gram(device, X), device.xp.arange(n)
             H[diagonal, diagonal] = H[diagonal, diagonal] + 1 / float(self.C)
-            solved = device.xp.linalg.solve(H, device.put(np.c_[Y - Y.mean(axis=0), np.ones(n)]))
+            sides = device.put(np.c_[Y - Y.mean(axis=0), np.ones(n)])
+            solved = device.at_length(lambda: device.xp.linalg.solve(H, sides), n)
             alpha, intercept = eliminate_intercept(solved[:, :-1], solved[:, -1:])
             return device.get(alpha), device.get(intercept), device.name
 

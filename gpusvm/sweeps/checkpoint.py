@@ -39,7 +39,7 @@ class Checkpoint:
         self.path, self._lock = Path(path), Lock()
         self._waiting: list[tuple[str, tuple[Any, ...]]] = []
         self._error: BaseException | None = None
-        self._has_work, self._closing = Event(), Event()
+        self._has_work, self._closing, self._has_results = Event(), Event(), False
         if not self.path.parent.is_dir():
             raise CheckpointError(f"There is no folder {self.path.parent} for the checkpoint.")
         with self._explained():
@@ -115,6 +115,7 @@ class Checkpoint:
             raise self._error
         self._waiting.append((statement, values))
         if urgent:
+            self._has_results = True
             self._has_work.set()
 
     def read(self, statement: str, *values: Any) -> list[Any]:
@@ -129,7 +130,8 @@ class Checkpoint:
         self._has_work.set()
         try:
             self._writer.join()
-            self._commit()
+            if self._has_results:  # or else a refusal leaves the file just as it was
+                self._commit()
             if self._error and kind is None:
                 raise self._error
         finally:
@@ -157,7 +159,8 @@ class Section(NamedTuple):
         found = self.file.read("SELECT settings FROM sections WHERE name = ?", self.name)
         stored = json.loads(found[0][0]) if found else settings
         changes = [
-            f"{name} ({stored.get(name, 'the default')} then, {settings.get(name, 'the default')} now)"
+            f"{name} ({stored.get(name, 'the default')} then, {settings.get(name, 'the default')}"
+            " now)"
             for name in stored | settings
             if stored.get(name) != settings.get(name)
         ]

@@ -13,6 +13,7 @@ from threading import Lock
 from typing import Any, Self
 from uuid import uuid4
 
+from joblib import parallel_config
 from sklearn import config_context, get_config
 
 from gpusvm.devices import Limits
@@ -33,11 +34,10 @@ def _distributed() -> Any:
 
 
 def connect(address: str) -> Any:
+    distributed = _distributed()
     try:
-        return _distributed().Client(address, timeout=10, set_as_default=False)
+        return distributed.Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
-        if error.__cause__.__class__ is ModuleNotFoundError:
-            raise
         raise OSError(f"No Dask scheduler answers at {address}: {error}") from None
 
 
@@ -71,7 +71,7 @@ def _work(token: str, part: bytes, rank: int) -> tuple[str, Any]:
             memory_limit=limits.memory_limit or int(MEMORY_SHARE * room),
             rank=rank,
         )
-        with own.applied(), config_context(**config):
+        with own.applied(), config_context(**config), parallel_config("threading"):
             return worker.address, [function(pickle.loads(part))]
 
 
@@ -108,14 +108,18 @@ class Crew:
             key=f"gpusvm-{uuid4().hex}", workers=[worker], allow_other_workers=True,
         )  # fmt: skip
 
-    def run(self, next_part: Callable[[int], Any]) -> Iterator[tuple[Any, Any]]:
+    def run(
+        self, next_part: Callable[[int], Any], stand_in: Callable[[Any], Any] | None = None
+    ) -> Iterator[tuple[Any, Any]]:
         """Yield each part with its result, as they finish.
 
         ``next_part`` is told how many workers there are, and returns None when it has no more.
-        Dask moves the part of a worker that dies to another one.
+        Dask moves the part of a worker that dies to another one. If it kills several,
+        ``stand_in`` gives its result, or else that is an error.
         """
         running: dict[Any, tuple[Any, str]] = {}
-        finishing, again, is_over = _distributed().as_completed(loop=self._client.loop), [], False
+        again: list[Any] = []
+        finishing, is_over = _distributed().as_completed(loop=self._client.loop), False
         try:
             while True:
                 workers = self.workers() if again or not is_over else []
@@ -135,7 +139,16 @@ class Crew:
                 if not running:
                     return
                 future = next(finishing)
-                (part, _), (worker, results) = running.pop(future), future.result()
+                part, worker = running.pop(future)
+                try:
+                    worker, results = future.result()
+                except _distributed().KilledWorker:
+                    if stand_in is None:
+                        raise RuntimeError(
+                            "One part of the work has killed several workers, perhaps for lack of "
+                            "memory. Lower memory_limit, or give them more."
+                        ) from None
+                    results = [stand_in(part)]
                 if results:
                     yield part, results[0]
                 else:

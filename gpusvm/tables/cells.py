@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 MISSING = ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"]
 # These could be categories, so they mean "missing" only among numbers.
 GAPS = ["na", "n.a.", "n/a", "none", "null", ".", "-", "--", "–", "—", "*", "#div/0!", "#value!"]
-_LIKE_NUMBER = r"^[^\pL\pN]*\pN[\pN.,．'’\pZ]*([eE].?\d+)?([^\pL\pN]*|\pZ[\pL°]\S{0,7})$"
+_LIKE_NUMBER = r"^[^\pL\pN]*\pN[\pN.,．'’\pZ]*([eE].?\d+)?([^\pL\pN]*|\pZ[\pL°/]\S{0,7})$"
 _SPACERS = r"(\d)['’ ](\d\d\d)"
 _UNIT = re.compile(r"(?<=\d)( ?%| [^\d\s]\S*)$")
 _EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 is a decimal, or a whole number in thousands

@@ -45,11 +45,10 @@ def _find_separator(text: str) -> str:
         return splits_most and separator != ",", _fit(rows)[0]
 
     # A semicolon in every row's remark is no separator: it leaves the first line whole.
-    whole = {s for s, rows in heads.items() if rows and len(rows[0]) == 1}
-    commas = heads[","]
-    if commas and whole >= set(SEPARATORS[:-1]) and len(commas[0]) == _fit(commas)[1] > 2:
-        if _fit(commas)[0] == sum(map(bool, commas)):
-            return ","
+    commas = [row for row in heads[","] if row]
+    is_whole = all(len(heads[other][0]) == 1 for other in SEPARATORS[:-1] if heads[other])
+    if is_whole and _fit(commas)[0] == len(commas) and _fit(commas)[1] > 2:
+        return ","
     best = max(SEPARATORS, key=merit)
     return best if 2 * merit(best)[1] >= _fit(_head(text, " "))[0] or merit(best)[1] > 5 else " "
 

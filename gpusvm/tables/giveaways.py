@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 
 from .names import listed
@@ -47,11 +46,10 @@ def _cuts_classes(values: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.floa
 def _looks_up(codes: NDArray[Any], y: NDArray[Any], classifies: bool) -> bool:
     """Whether the other rows with a row's code tell its target."""
     if classifies:
-        if (pd.crosstab(codes, y).max(axis=1).sum()) < 0.95 * len(y):
-            return False
-        folds = KFold(min(len(y), 10), shuffle=True, random_state=0)
-        found = cross_val_predict(DecisionTreeClassifier(), codes[:, None], y, cv=folds)
-        return bool(_is_nearly_all((found == y).sum(), y))
+        table = np.zeros((codes.max() + 1, y.max() + 1))
+        np.add.at(table, (codes, y), 1)
+        others = table[codes] - np.eye(y.max() + 1)[y]
+        return bool(_is_nearly_all(((others.argmax(axis=1) == y) & others.any(axis=1)).sum(), y))
     counts, sums = np.bincount(codes)[codes], np.bincount(codes, y)[codes]
     others = np.where(counts > 1, (sums - y) / np.maximum(counts - 1, 1), y.mean())
     return bool(np.mean((y - others) ** 2) <= (1 - LEAST_R2) * y.var())
@@ -85,10 +83,8 @@ def _among_categories(words: pd.DataFrame, y: NDArray[Any], classifies: bool) ->
         k = y.max() + 1
         return np.bincount(own * k + y, minlength=(own.max() + 1) * k).reshape(-1, k).max(1).sum()
 
-    least = 0.95 * (len(y) if classifies else len(y) * y.var())
-
     def tells(own: NDArray[Any]) -> bool:
-        return purity(own) >= least and _looks_up(own, y, classifies)
+        return _looks_up(own, y, classifies)
 
     if alone := [name for name, own in codes.items() if tells(own)]:
         return [f"{listed(alone)} alone"]

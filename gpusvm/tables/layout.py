@@ -4,6 +4,7 @@ import re
 import warnings
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -68,7 +69,7 @@ def _names_columns(path: Path, head: _Head, index: int, number: int) -> bool:
     low, high = np.fmin.reduce(values[1:]), np.fmax.reduce(values[1:])
     outside = (values[0] < 2 * low - high) | (values[0] > 2 * high - low)
     steps = np.diff(values, axis=1)
-    is_even = np.isclose(steps, steps[:, :1], rtol=0.05).all(axis=1) & steps.any(axis=1)
+    is_even: Any = np.isclose(steps, steps[:, :1], rtol=0.05).all(axis=1) & steps.any(axis=1)
     is_axis = steps.shape[1] >= 2 and is_even[0] and not is_even[1:].any()
     if is_axis or (len(below) >= 5 and outside.sum() > len(outside) / 2):
         return True
@@ -96,9 +97,10 @@ def _find_header(path: Path, grid: Grid, header_row: int | None) -> tuple[Row | 
     distinct = len(set(head.rows[first]) - {""})
     if header_row == 0:
         return None, head.places[above[0] if above else first]
-    if named is None or len(set(head.rows[named]) - {""}) < min(distinct, len(head.used) - 1):
-        if _names_columns(path, head, first, grid.numbers[head.places[first]]):
-            named = first
+    n_names = 0 if named is None else len(set(head.rows[named]) - {""})
+    is_open = named is None or n_names < min(distinct, len(head.used) - 1)
+    if is_open and _names_columns(path, head, first, grid.numbers[head.places[first]]):
+        named = first
     if named is None:
         while first and not head.words(head.rows[first - 1]) and any(head.rows[first - 1][1:]):
             first -= 1  # a record with many gaps
@@ -117,21 +119,16 @@ def _leave_out(path: Path, number: int, what: str) -> None:
 def _find_end(path: Path, grid: Grid, start: int) -> int:
     """Return the place after the last record, before any totals and notes."""
     end, first = len(grid.numbers), max(start + 1, len(grid.numbers) - TAIL_ROWS)
-    rows = grid.rows(first)
+    rows, top = grid.rows(first), grid.rows(start, min(TAIL_ROWS, first - start))
     while rows:
         filled = [cell for cell in rows.pop() if cell]
-        earlier = {cell for row in rows for cell in row}
-        words = [cell for cell in filled if not is_number(cell)]
-        if len(words) == 1 and _SUMMARY.fullmatch(words[0]) and words[0] not in earlier:
-            if not any(words[0] in row for row in grid.rows(start, TAIL_ROWS)[:-1]):
-                _leave_out(path, grid.numbers[end - 1], "a summary")
-                end -= 1
-                continue
-        if len(filled) == len(words) == 1 < grid.cells.num_columns:
-            if _NOTE.search(words[0]):
-                _leave_out(path, grid.numbers[end - 1], "a note")
-                filled = []
-        if filled:
+        word, *more = [cell for cell in filled if not is_number(cell)] or [""]
+        is_new = not more and not any(word in row for row in (*top, *rows))
+        if is_new and _SUMMARY.fullmatch(word):
+            _leave_out(path, grid.numbers[end - 1], "a summary")
+        elif len(filled) == 1 < grid.cells.num_columns and _NOTE.search(word):
+            _leave_out(path, grid.numbers[end - 1], "a note")
+        elif filled:
             break
         end -= 1
     return end

@@ -50,7 +50,8 @@ class Schema:
         """Return the column that stands for each feature, where there is one."""
         present, by_plain = set(columns), {}
         for column in present - set(self.names):
-            by_plain[key] = None if (key := plain(str(column))) in by_plain else column
+            key = plain(str(column))
+            by_plain[key] = None if key in by_plain else column
         found = {n: n if n in present else by_plain.get(plain(n)) for n in self.names}
         return {name: column for name, column in found.items() if column is not None}
 
@@ -103,8 +104,9 @@ class TableModel:
         return pd.DataFrame(columns, table.index)
 
     def _doubts(self, features: pd.DataFrame) -> NDArray[Any]:
-        """Warn of each column that the model has not seen the like of; return a note for each row."""
-        notes, kinds = np.full(len(features), "", object), {}
+        """Warn of each column that is unlike the training rows, and return each row's note."""
+        notes = np.full(len(features), "", object)
+        kinds: dict[str, list[Any]] = {}
         for name, column in features.items():
             if name in self.schema.levels:
                 odd = column.notna() & ~column.isin(self.schema.levels[name])
@@ -141,13 +143,13 @@ class TableModel:
         return self.estimator.predict(features if has_names else features.to_numpy())
 
     def predict(self, table: Any) -> NDArray[Any]:
-        """Return each row's class or value, with warnings where rows are unlike the training rows."""
+        """Return each row's class or value. Rows unlike the training rows raise warnings."""
         features = self._features(table)
         self._doubts(features)
         return self._predict(features)
 
     def annotate(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Return the columns that are not features, each row's prediction, and any doubt about it."""
+        """Return the columns that are not features, the predictions, and any doubts about them."""
         features = self._features(table)
         kept = table.drop(columns=list(self.schema.match(table.columns).values()))
         added = {

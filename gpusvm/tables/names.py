@@ -17,7 +17,7 @@ def listed(names: Sequence[object], most: int = 8) -> str:
 
 
 def find_name(names: Sequence[str], wanted: str, what: str = "column") -> str:
-    """Return the name that is meant. Failing any, a number counts from 1, and "last" is the last."""
+    """Return the name that is meant. Failing any, take a number from 1, or "last"."""
     alike = [wanted] if wanted in names else [n for n in names if plain(n) == plain(wanted)]
     if len(alike) == 1:
         return alike[0]

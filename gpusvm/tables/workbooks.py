@@ -26,8 +26,12 @@ def _choose(path: Path, book: Any, sheet: str | int | None) -> Any:
         for about in book.sheets_metadata
         if about.visible == SheetVisibleEnum.Visible
     ]
-    most = max((one.height for one in shown if one.width > 1), default=0)
-    tables = [one for one in shown if one.width > 1 and one.height >= min(most, 6)]
+    wide = [
+        one
+        for one in shown
+        if any(sum(c != "" for c in row) > 1 for row in one.to_python(nrows=30))
+    ]
+    tables = [one for one in wide if one.height >= min(max(other.height for other in wide), 6)]
     if len(tables) > 1:
         names = ", ".join(repr(one.name) for one in tables)
         raise ValueError(f"{path} has tables on the sheets {names}. Choose one with --sheet.")

@@ -1,0 +1,65 @@
+"""Runs a study's independent jobs here, on all cores or on a cluster, and stores their results."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from sklearn.utils.parallel import Parallel, delayed
+from tqdm import tqdm
+
+from gpusvm.devices import Limits, n_threads, open_device
+from gpusvm.sweeps.cluster import Crew
+
+from .options import Options
+from .session import Session, quieten
+
+Named = tuple[str, Any]
+
+
+def _run(function: Callable[[Any], Any], limits: Limits | None, job: Named) -> Named:
+    with warnings.catch_warnings(), (limits or Limits.current()).applied():
+        quieten()
+        return job[0], function(job[1])
+
+
+def _died(job: Named) -> Named:
+    return job[0], {"error": "It killed every worker that tried it, perhaps for lack of memory."}
+
+
+def _finished(function: Any, jobs: list[Named], options: Options, in_turn: bool) -> Iterator[Named]:
+    limits, waiting = options.limits(), iter(jobs)
+    if options.client:
+        with Crew(options.client, partial(_run, function, None), limits) as crew:
+            yield from (found for _, found in crew.run(lambda _: next(waiting, None), _died))
+    elif in_turn:
+        yield from map(partial(_run, function, limits), jobs)
+    else:
+        count = max(2, n_threads(None))  # with one, joblib would run them in this session
+        share = replace(limits, n_jobs=1, memory_limit=open_device("cpu").budget // count)
+        work = delayed(partial(_run, function, share))
+        yield from Parallel(count, return_as="generator_unordered")(map(work, jobs))
+
+
+def run_jobs(
+    session: Session, name: str, function: Callable[[Any], Any], jobs: Mapping[str, Any],
+    in_turn: bool = False,
+) -> list[Any]:  # fmt: skip
+    """Return each named job's result. Jobs that can each use all the cores run ``in_turn``.
+
+    A result must suit JSON. Unless it has an "error", it is stored, and never computed again.
+    """
+    section, options = session.section(name), session.options
+    stored = section.batches() if section else []
+    done = {key: found for (key, found), _ in stored if key in jobs}
+    left = [job for job in jobs.items() if job[0] not in done]
+    layout = "{desc} |{bar:24}| {n}/{total} [{elapsed}, {remaining} left]"
+    shown: Any = {"initial": len(done), "disable": not options.verbose, "bar_format": layout}
+    with closing(_finished(function, left, options, in_turn)) as finished:  # type: ignore[type-var]
+        for key, found in tqdm(finished, name, len(jobs), smoothing=0, **shown):
+            done[key] = found
+            if section and "error" not in found:
+                section.add((key, found))
+    return [done[key] for key in jobs]

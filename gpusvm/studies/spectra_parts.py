@@ -1,0 +1,134 @@
+"""The tables and figures of the sorghum study."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import metrics
+from sklearn.base import clone
+
+from gpusvm.report import data_charts, score_charts
+from gpusvm.report.document import Figure, Table
+from gpusvm.stats import nonlinearity_tests
+
+from . import parts
+from .trial import Choice, Trial
+from .verdict import Verdict
+
+
+def _grid(trial: Trial, choice: Choice, rows: str, columns: str) -> pd.DataFrame:
+    """Return the best score for each pair of two settings."""
+    found = (
+        pd.DataFrame(list(choice.results["params"])).reindex(columns=[rows, columns]).fillna("any")
+    )
+    best = (
+        choice.results["mean_test_score"].groupby([found[rows], found[columns]], sort=False).max()
+    )
+    return trial.metric.sign * best.unstack(sort=False)
+
+
+def diagnostics(verdict: Verdict, best: Choice) -> parts.Items:
+    trial = verdict.trial
+    corrected = verdict.model[:2].transform(trial.X[trial.train])
+    task = "classification" if trial.classes else "regression"
+    found = nonlinearity_tests(corrected, trial.y[trial.train], task=task, random_state=trial.seed)
+    linear = clone(best.estimator).set_params(model__kernel="linear")
+    plain = trial.search(
+        "linear LS-SVM on PCA", linear, {"model__C": np.logspace(-2, 5, 8).tolist()}
+    )
+    scores = {
+        one.name: {f"CV {trial.metric.label}": trial.metric.sign * one.score}
+        for one in (plain, best)
+    }
+    names = {
+        "durbin_watson": "Durbin-Watson d",
+        "durbin_watson_p": "its p",
+        "runs_z": "runs z",
+        "runs_p": "its p ",
+        "quadratic": "PC1² term",
+        "quadratic_p": "its p  ",
+    }
+    note = (
+        "Residuals of a linear fit to five principal components of the corrected training spectra."
+        " Curvature shows as a d well below 2 and a negative z."
+        + " For classes these only describe."
+        * bool(trial.classes)
+    )
+    return [
+        Table(
+            "Tests for curvature", found.tests.rename(columns=names).rename_axis("response"), note
+        ),
+        data_charts.partial_residuals(
+            "Augmented partial residuals",
+            "A bend in the fitted curve suggests curvature.",
+            found.partial_residuals,
+        ),
+        parts.table(
+            "Linear against RBF",
+            "The direct check of whether a curved model is needed.",
+            scores,
+            "model",
+        ),
+    ]
+
+
+def score_grids(trial: Trial, rough: dict[str, Choice], skipped: str) -> Figure:
+    grids = {}
+    for name, choice in rough.items():
+        grid = _grid(trial, choice, "reduce__n_neighbors", "reduce__n_components")
+        grids[name] = grid.rename_axis(index="k", columns="dimension")
+    note = f"The best of a rough grid of C and γ. LTSA needs k above the dimension.{skipped}"
+    label = f"CV {trial.metric.label}"
+    return score_charts.score_grids("Score over k and dimension", note, grids, label)
+
+
+def reductions(trial: Trial, tuned: dict[str, Choice]) -> parts.Items:
+    models, label = {n: trial.fit(one.estimator) for n, one in tuned.items()}, trial.metric.label
+    rows, curves = {}, {}
+    for name, model in models.items():
+        rows[name] = {"k": None, **tuned[name].params}
+        rows[name][f"CV {label}"] = trial.metric.sign * tuned[name].score
+        rows[name][f"held-out {label}"] = trial.score(model, trial.test)
+        if trial.classes:
+            measures = metrics.precision_recall_curve, metrics.average_precision_score
+            lines, areas = parts.class_curves(trial, model, *measures)
+            curves[name] = {kind: line[::-1] for kind, line in lines.items()}
+            rows[name]["MAP"] = np.mean([*areas.values()])
+    note = parts.ASIDE + " MAP is the mean average precision." * bool(curves)
+    chosen = parts.table("Chosen settings", note, rows, "reduction")
+    chosen.frame["k"] = chosen.frame["k"].astype("Int64")
+
+    labels, classes = parts.shades(trial)
+    points = {name: model[:3].transform(trial.X[trial.train]) for name, model in models.items()}
+    note = (
+        "The first two coordinates of the training spectra. DOSC has seen their labels, so this "
+        "can show more separation than new spectra will."
+    )
+    items: parts.Items = [chosen]
+    items.append(data_charts.embeddings("Embeddings", note, points, labels[trial.train], classes))
+    if curves:
+        title, note = "Precision against recall", "Each class against the rest, on held-out rows."
+        predicted = {name: model.predict(trial.X[trial.test]) for name, model in models.items()}
+        items += [
+            score_charts.curves(title, note, curves, "recall", "precision", drawstyle="steps-post"),
+            parts.confusions(trial, predicted),
+        ]
+    return items
+
+
+def corrected_spectra(verdict: Verdict, correction: Choice, axis: Any) -> parts.Items:
+    trial, model = verdict.trial, verdict.model
+    X, (labels, classes) = trial.X[trial.train], parts.shades(trial)
+    versions = {"raw": model[0].transform(X), "corrected": model[:2].transform(X)}
+    note = (
+        "Training rows: each class's mean, and its middle 80%. They were centred, and DOSC "
+        f"removed {model['dosc'].n_components} components."
+    )
+    shown = axis, versions, labels[trial.train], classes
+    grid = _grid(trial, correction, "dosc__tol", "dosc__n_components")
+    grid = grid.rename_axis(index="tolerance").rename(columns="{} removed".format)
+    return [
+        *parts.classes_cut(trial),
+        data_charts.spectra("Raw and corrected spectra", note, *shown),
+        Table("DOSC settings", grid, f"CV {trial.metric.label} with PCA and an LS-SVM."),
+    ]
