@@ -50,7 +50,14 @@ def summary(runs: list[dict[str, Any]], cpu: dict[str, Any]) -> str:
         "| peers: seconds, MB (fastest in bold) |",
         "|---|--:|--:|--:|--:|--:|---|",
     ]
-    for run in runs:
+    groups = list(dict.fromkeys(run["group"] for run in runs))
+
+    def place(run: dict[str, Any]) -> tuple[int, float]:
+        """Single calls come worst first."""
+        found = run["group"] in ("calls", "commands") and fastest_peer(run)
+        return groups.index(run["group"]), found[1] if found else float("inf")
+
+    for run in sorted(runs, key=place):
         info, fastest = run["extra_info"], fastest_peer(run)
         peers = [
             _peer(f"**{name}**" if fastest and name == fastest[0] else name, **peer)
@@ -62,7 +69,7 @@ def summary(runs: list[dict[str, Any]], cpu: dict[str, Any]) -> str:
             f"{run['stats']['median']:.3g}",
             f"{info['mb']:.0f}" if "mb" in info else "",
             f"{info['gap']:.4f}" if "gap" in info else "",
-            f"{fastest[1]:.1f}x" if fastest else "",
+            f"{fastest[1]:.{1 + (fastest[1] < 3)}f}x" if fastest else "",
             f"{info['target']:g}x{missed}" if fastest else "",
             "; ".join(peers) + info.get("note", "") + _reached(info),
         ]
@@ -93,6 +100,7 @@ def compare(saved: list[dict[str, Any]], new: list[dict[str, Any]]) -> list[str]
 def chart(runs: list[dict[str, Any]], path: str) -> None:
     import matplotlib.pyplot as plt
 
+    runs = [run for run in runs if run["group"] not in ("calls", "commands")]
     rows = [(run["extra_info"], found[1]) for run in runs if (found := fastest_peer(run))][::-1]
     names, ratios = [info["name"] for info, _ in rows], [ratio for _, ratio in rows]
     plt.rcParams.update(

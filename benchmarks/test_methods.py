@@ -14,29 +14,8 @@ from sklearn.model_selection import LeaveOneOut
 import gpusvm
 from gpusvm import features, stats
 
-from .measure import measured
-from .test_searches import time_peers
+from .peers import record
 from .workloads import friedman
-
-
-def record(benchmark, pytestconfig, name, target, run, peers, gap):
-    """``gap(ours, theirs)`` says how far a peer's result is from ours."""
-    run()
-    found, _, mb = measured(run, 0.002)
-    benchmark.group = "methods"
-    benchmark.pedantic(run, rounds=5)
-    benchmark.extra_info.update(name=name, target=target, mb=mb)
-    if peers and not pytestconfig.option.no_peers:
-        benchmark.extra_info["peers"] = timed = {
-            name: {
-                "seconds": seconds,
-                "mb": mb,
-                "gap": None if result is None else gap(found, result),
-            }
-            for name, result, seconds, mb in time_peers(peers)
-        }
-        benchmark.extra_info["gap"] = next(iter(timed.values()))["gap"]
-        assert benchmark.extra_info["gap"] <= 0.005
 
 
 def test_leave_one_out(benchmark, pytestconfig):

@@ -1,6 +1,5 @@
 """Each search, timed beside its peers."""
 
-import signal
 from functools import partial
 
 import numpy as np
@@ -10,12 +9,12 @@ from gpusvm import SVC, SearchCV
 from gpusvm.optimizers import PSO
 
 from .contenders import Work, ours, peers
-from .measure import measured, start_workers
+from .measure import measured
+from .peers import SECONDS, time_peers
 from .report import TOLERANCE
 from .workloads import WORKLOADS
 
 SAMPLE = 100  # of a swarm's candidates, for the peers
-SECONDS = 3  # a contender is repeated for about this long
 
 
 def swarm(work, population, generations):
@@ -26,33 +25,6 @@ def swarm(work, population, generations):
         .fit(X, y)
         .cv_results_
     )
-
-
-def _give_up(*_):
-    raise TimeoutError
-
-
-def time_peers(runs):
-    """Yield each peer's name, result, median seconds and peak memory.
-
-    One that is still running well after the fastest has finished is stopped, and has no result.
-    """
-    limit = 0
-    for name, run in runs.items():
-        signal.signal(signal.SIGALRM, _give_up)
-        start_workers()
-        signal.setitimer(signal.ITIMER_REAL, limit)
-        try:
-            result, seconds, mb = measured(run)
-        except TimeoutError:
-            yield name, None, limit, 0
-            continue
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-        more = [measured(run)[1] for _ in range(min(4, int(SECONDS / seconds)))]
-        seconds = np.median([seconds, *more])
-        limit = min(limit or np.inf, 1.1 * seconds + 1)
-        yield name, result, seconds, mb
 
 
 @pytest.mark.filterwarnings("ignore:The least populated class")

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from numba import njit
-
+from .caching import cached
 from .chains import run_solve
 from .decide import run_decide
 from .gram import run_gram
@@ -29,7 +28,7 @@ def _entries(digest: int) -> dict[type, Any]:
         run_decide(_decide_job(address), team)
         return digest
 
-    jit = njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    jit = cached(error_model="numpy", no_cfunc_wrapper=True)
     return {GramJob: jit(gram), SolveJob: jit(solve), DecideJob: jit(decide)}
 
 

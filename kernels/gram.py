@@ -168,6 +168,8 @@ def run_gram(job: GramJob, team: int) -> None:
             return
         top, left = task // tiles_across * job.tile_rows, task % tiles_across * job.tile_columns
         height, width = min(job.tile_rows, job.n_rows - top), min(job.tile_columns, stride - left)
+        if job.upper_only and left + width <= top:
+            continue
         sync()
         for t in range(0, height, WIDTH):
             store(space.rows, t, positions(top + t))

@@ -70,6 +70,7 @@ class GramJob(Struct):
     tile_rows: int
     tile_columns: int
     single: int
+    upper_only: int  # skip the tiles that lie wholly below the diagonal
     out32: F32
     out64: F64
 

@@ -120,6 +120,7 @@ def test_a_containers_limit_sets_the_default(tmp_path, monkeypatch, membership, 
     monkeypatch.setattr(memory, "GROUPS", tmp_path)
     monkeypatch.setattr(memory, "MEMBERSHIP", tmp_path / "membership")
     monkeypatch.setattr(memory, "_limited_groups", memory._limited_groups.__wrapped__)
+    monkeypatch.setattr(memory, "_available", memory._available.__wrapped__)
     assert open_device("cpu").budget == 200
 
 

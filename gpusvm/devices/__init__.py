@@ -7,12 +7,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from numbers import Real
 
-from .base import BudgetError, Buffer, Device, Teams, column
+from .base import BudgetError, Buffer, Device, Launch, Teams, column
 from .cpu import Cpu, n_threads
 from .cuda import CardFault, Cuda, NoCardError, open_cupy
 
 __all__ = [
-    "BudgetError", "Buffer", "CardFault", "Device", "Limits", "NoCardError", "Teams", "column",
+    "BudgetError", "Buffer", "CardFault", "Device", "Launch", "Limits", "NoCardError", "Teams", "column",
     "n_threads", "open_device",
 ]  # fmt: skip
 
@@ -46,12 +46,18 @@ class Limits:
     @staticmethod
     def current(device: str = "auto", trainer: str = "auto") -> "Limits":
         """Return the limits that apply here, with an estimator's own choices on top."""
-        outer = _limits.get() or Limits()
+        outer = _limits.get() or _DEFAULTS
+        if device in ("auto", outer.device) and trainer in ("auto", outer.trainer):
+            return outer
         return replace(
             outer,
             device=outer.device if device == "auto" else device,
             trainer=outer.trainer if trainer == "auto" else trainer,
         )
+
+    @staticmethod
+    def device_for(device: str) -> str:
+        return (_limits.get() or _DEFAULTS).device if device == "auto" else device
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -63,12 +69,13 @@ class Limits:
             _limits.reset(token)
 
 
+_DEFAULTS = Limits()
 _limits: ContextVar[Limits | None] = ContextVar("limits", default=None)
 
 
 def open_device(name: str) -> Device:
     """Return the device named "cpu", "cuda" or "cuda:N", held to the current limits."""
-    limits = Limits.current(name)
+    limits = Limits.current() if name == "cpu" else Limits.current(name)
     if name == "cpu":
         return Cpu(limits.n_jobs, limits.memory_limit)
     index = name.partition(":")[2] or (limits.rank and limits.rank % max(1, open_cupy()[1]))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -117,19 +118,35 @@ class Device(ABC):
         return self.put(words.reshape(*records.shape, records.itemsize // 8))
 
     def run(self, job: StructClass, n_tasks: int, teams: Teams, **fields: Any) -> None:
-        """Run a job's tasks. A field may be given as a number, a buffer or structures."""
-        buffers = {
-            name: self.put_records(value) if value.dtype.names else value
+        Launch(self, job, n_tasks, teams, **fields).run()
+
+
+class Launch:
+    """A job's tasks, ready to run. A field may be given as a number, a buffer or structures."""
+
+    def __init__(
+        self, device: Device, job: StructClass, n_tasks: int, teams: Teams, **fields: Any
+    ) -> None:
+        self._buffers = {
+            name: device.put_records(value) if value.dtype.names else value
             for name, value in fields.items()
             if getattr(value, "ndim", 0)
         }
-        counter, stop = self.put(np.zeros(1, np.int32)), self.put(np.zeros(1, np.int32))
+        self._counter, stop = (device.put(np.zeros(1, np.int32)) for _ in range(2))
         record = np.zeros(1, dtype_of(job))
-        record["queue"] = (n_tasks, self.address(counter), self.address(stop))
+        record["queue"] = (n_tasks, device.address(self._counter), device.address(stop))
         for name, value in fields.items():
-            record[name] = self.address(buffers[name]) if name in buffers else value
-        uploaded = self.put_records(record)
-        self.launch(job, self.address(uploaded), teams, stop)
+            record[name] = device.address(self._buffers[name]) if name in self._buffers else value
+        self._words, self._queue = device.put_records(record), record["queue"]["n_tasks"]
+        self._launch = partial(device.launch, job, device.address(self._words), teams, stop)
+
+    def run(self) -> None:
+        self._launch()  # as a method, it keeps the buffers alive meanwhile
+
+    def run_first(self, n_tasks: int) -> None:
+        """Run the first tasks again. Only the CPU sees such a change."""
+        self._queue[0], self._counter[0] = n_tasks, 0
+        self.run()
 
 
 def column(words: Buffer, struct: StructClass, name: str) -> Buffer:

@@ -47,7 +47,7 @@ def _compiled(job: StructClass) -> Any:
     class Announce(event.Listener):
         def on_start(self, compiling: Any) -> None:
             if compiling.data["dispatcher"] is ENTRIES[job]:
-                _say_compiling()
+                _say_compiling(ENTRIES[job].stats.cache_path is not None)
 
         def on_end(self, _: Any) -> None:
             pass
@@ -58,8 +58,23 @@ def _compiled(job: StructClass) -> Any:
 
 
 @cache
-def _say_compiling() -> None:
-    _log.warning("gpusvm is compiling its kernels for this CPU, once. It takes about 20 seconds.")
+def _say_compiling(is_kept: bool) -> None:
+    when = (
+        "once" if is_kept else "in every run until NUMBA_CACHE_DIR names a folder it can write to"
+    )
+    _log.warning(
+        "gpusvm is compiling its kernels for this CPU, %s. It takes about 20 seconds.", when
+    )
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    """It starts a thread only when none is idle."""
+    return ThreadPoolExecutor(4096, "gpusvm")
+
+
+if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 class Cpu(Device):
@@ -68,8 +83,6 @@ class Cpu(Device):
     def __init__(self, n_jobs: int | None = None, memory_limit: int | None = None) -> None:
         super().__init__()
         self.narrow = self.wide = Teams(PAD, n_threads(n_jobs))
-        # Each device has threads of its own, so a process can fork between searches.
-        self._pool = ThreadPoolExecutor(self.narrow.most, "gpusvm")
         self.budget = int(memory_limit or MEMORY_SHARE * available_memory())
 
     def get(self, buffer: Buffer) -> NDArray[Any]:
@@ -77,11 +90,6 @@ class Cpu(Device):
 
     def address(self, buffer: Buffer) -> int:
         return buffer.ctypes.data
-
-    def __exit__(self, *error: object) -> None:
-        super().__exit__(*error)
-        self._pool.shutdown()
-        self._pool = ThreadPoolExecutor(self.narrow.most, "gpusvm")  # which starts none until used
 
     def launch(self, job: StructClass, address: int, teams: Teams, stop: Buffer) -> None:
         entry, gate = _compiled(job), Event()
@@ -93,7 +101,7 @@ class Cpu(Device):
         running = []
         try:  # this thread only waits, so that it sees Ctrl-C
             for team in range(teams.most):
-                running.append(self._pool.submit(run, team))
+                running.append(_pool().submit(run, team))
             gate.set()
             while wait(running, timeout=0.1).not_done:  # some interrupts cannot end a wait
                 pass
@@ -103,3 +111,13 @@ class Cpu(Device):
             wait(running)
         for finished in running:
             finished.result()
+
+
+class ThisThread(Cpu):
+    """The calling thread alone, for jobs that are sure to be over in a millisecond."""
+
+    def __init__(self) -> None:
+        super().__init__(1)
+
+    def launch(self, job: StructClass, address: int, teams: Teams, stop: Buffer) -> None:
+        _compiled(job)(address, 0)

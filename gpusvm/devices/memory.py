@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
+from time import monotonic
 
 import psutil
 
@@ -36,6 +37,12 @@ def _limited_groups() -> list[tuple[Path, int, int]]:
 
 def available_memory() -> int:
     """Return the least of what the machine and each enclosing limit have left, in bytes."""
+    return _available(int(10 * monotonic()))
+
+
+@lru_cache(1)
+def _available(moment: int) -> int:
+    """Asking takes longer than a small fit, so an answer serves for a tenth of a second."""
     left = [psutil.virtual_memory().available]
     for folder, version, limit in _limited_groups():
         _, used, spare = _FILES[version]

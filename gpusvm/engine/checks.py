@@ -31,7 +31,7 @@ def check_solution(batch: Batch, ladder: int, fold: int, rung: int) -> None:
         by_side = np.zeros((2, pairs.n_rows))
         by_side[(coef < 0).astype(int), support] = np.abs(coef)
         size = by_side[(signs < 0).astype(int), rows]
-        sides = np.where(signs > 0, pairs.first_class[pair], pairs.second_class[pair])
+        sides = pairs.classes_of(pair, signs)
         bound = batch.folds.weights[fold, rows] * (own.class_weights_of(fold)[sides] * C)
         if not ((size <= bound).all() and abs(coef.sum()) <= 1e-7 * size.sum()):
             raise CardFault("a solution breaks its constraints")

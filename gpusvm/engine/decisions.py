@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusvm.devices import Buffer, Device
+from gpusvm.devices import Buffer, Device, Launch
 from gpusvm.kernels import jobs
 from gpusvm.kernels.structs import dtype_of
 
@@ -19,7 +19,14 @@ ROWS_PER_BALLOT = 512  # enough to make listing the support vectors a small part
 class Electorate:
     """The rows that each fold's models classify. Results hold one fold after another."""
 
-    def __init__(self, device: Device, folds: Sequence[NDArray[Any]], n_classes: int) -> None:
+    def __init__(
+        self,
+        device: Device,
+        folds: Sequence[NDArray[Any]],
+        n_classes: int,
+        ballot: int = ROWS_PER_BALLOT,
+    ) -> None:
+        self._most_rows = ballot
         self.device, self.n_classes, self.rows = device, n_classes, np.concatenate(folds)
         self.bounds: list[int] = np.cumsum([0, *map(len, folds)]).tolist()
         self._columns = device.put(self.rows.astype(np.int32))
@@ -28,7 +35,7 @@ class Electorate:
     def _cut(self, n_groups: int, n_kernels: int) -> Buffer:
         """Return the ballots, small enough that every team gets one."""
         teams = self.device.narrow
-        size = min(ROWS_PER_BALLOT, teams.pad(n_groups * self.bounds[-1] // teams.most))
+        size = min(self._most_rows, teams.pad(n_groups * self.bounds[-1] // teams.most))
         if (size, n_kernels) not in self._ballots:
             ballots = [
                 (fold, fold % n_kernels, first, min(size, end - first))
@@ -48,6 +55,18 @@ class Electorate:
         n_pairs), both as words. With ``keep_values`` the result is the decision values,
         (n_groups, n_models, n_pairs, n_columns).
         """
+
+        def run() -> Buffer:
+            launch, result = self.prepare(kernels, machines, n_rows, n_features, keep_values)
+            launch.run()
+            return result
+
+        return self.device.retrying(run)
+
+    def prepare(
+        self, kernels: Buffer, machines: Buffer, n_rows: int, n_features: int, keep_values: bool
+    ) -> tuple[Launch, Buffer]:
+        """Return the job of ``decide``, and where its result will be."""
         device, n_columns, width = self.device, self.bounds[-1], self.device.narrow.width
         n_groups, n_folds, n_models, n_pairs, _ = machines.shape
         ballots = self._cut(n_groups, kernels.shape[1])
@@ -60,19 +79,15 @@ class Electorate:
             "losses": width * self.n_classes,
             "finished": device.narrow.pad(self.n_classes),
         }
-
-        def run() -> Buffer:
-            labels = device.empty((n_groups, n_models, n_columns), np.int32)
-            values = device.empty((n_groups, n_models, n_pairs, n_columns * keep_values), float)
-            spaces, teams = carve(device, device.narrow, jobs.DecideSpace, n_tasks, sizes)
-            device.run(
-                jobs.DecideJob, n_tasks, teams, spaces=spaces,
-                ballots=ballots, n_ballots=len(ballots),
-                kernels=kernels, n_kernels=kernels.shape[1], n_rows=n_rows,
-                columns=self._columns, n_columns=n_columns,
-                machines=machines, n_folds=n_folds, n_models=n_models, n_classes=self.n_classes,
-                labels=labels, keep_values=keep_values, values=values,
-            )  # fmt: skip
-            return values if keep_values else labels
-
-        return device.retrying(run)
+        labels = device.empty((n_groups, n_models, n_columns), np.int32)
+        values = device.empty((n_groups, n_models, n_pairs, n_columns * keep_values), float)
+        spaces, teams = carve(device, device.narrow, jobs.DecideSpace, n_tasks, sizes)
+        launch = Launch(
+            device, jobs.DecideJob, n_tasks, teams, spaces=spaces,
+            ballots=ballots, n_ballots=len(ballots),
+            kernels=kernels, n_kernels=kernels.shape[1], n_rows=n_rows,
+            columns=self._columns, n_columns=n_columns,
+            machines=machines, n_folds=n_folds, n_models=n_models, n_classes=self.n_classes,
+            labels=labels, keep_values=keep_values, values=values,
+        )  # fmt: skip
+        return launch, values if keep_values else labels

@@ -1,6 +1,7 @@
 """The variables of each binary problem, and the weights by which folds hold rows out."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import combinations, repeat
 from typing import Any, Self
 
@@ -10,6 +11,12 @@ from numpy.typing import NDArray
 from gpusvm.devices import Device
 
 SCORE_TOLERANCE = 0.005
+
+
+@lru_cache(16)
+def class_pairs(n_classes: int) -> tuple[NDArray[Any], ...]:
+    """Return each pair's first class and its second, in LIBSVM's order."""
+    return np.triu_indices(n_classes, 1)
 
 
 class Variables:
@@ -55,8 +62,12 @@ class Pairs:
     def __init__(self, variables: Variables, n_rows: int, n_classes: int, classifies: bool) -> None:
         self.variables, self.n_rows = variables, n_rows
         self.n_classes, self.classifies = n_classes, classifies
-        self.first_class, self.second_class = np.triu_indices(n_classes, 1)
+        self.first_class, self.second_class = class_pairs(n_classes)
         self.n_pairs = len(self.first_class)
+
+    def classes_of(self, pair: int, signs: NDArray[Any]) -> NDArray[Any]:
+        """Return the class of each of a pair's variables."""
+        return np.where(signs > 0, self.first_class[pair], self.second_class[pair])
 
     @classmethod
     def of_classes(

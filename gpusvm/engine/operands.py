@@ -1,6 +1,5 @@
 """Features or inner products on a device, in the form that the kernels read."""
 
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -9,10 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.metrics.pairwise import pairwise_kernels
-from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms
 
-from gpusvm.devices import Buffer, Device, Limits, n_threads
+from gpusvm.devices import Buffer, Device
 from gpusvm.kernels import jobs
 from gpusvm.kernels.structs import dtype_of
 
@@ -20,6 +18,7 @@ from .spaces import carve
 
 # Looking a product up costs about as much as computing one over this many features.
 FEATURES_PER_LOOKUP = 40
+MIRRORED = 100  # features; from here, copying a value to its mirror image is quicker than computing
 NARROW = 128  # features; up to here, dense products are quicker than sparse ones
 TILE_ROWS, TILE_VALUES = 256, 2**16
 LARGEST_VALUE = 1e36  # sums of a few must still fit in float32
@@ -38,11 +37,15 @@ def _dense_enough(sparse: Any) -> bool:
     return sparse.shape[1] <= NARROW or 4 * sparse.nnz >= sparse.shape[0] * sparse.shape[1]
 
 
+def _squares(X: Any) -> NDArray[np.float64]:
+    return np.einsum("ij,ij->i", X, X) if type(X) is np.ndarray else row_norms(X, squared=True)
+
+
 def _offset(X: NDArray[Any]) -> NDArray[np.float64] | None:
     """Return the mean row, unless it is too near the origin to cost the products a digit or two."""
     with np.errstate(over="ignore", invalid="ignore"):
         mean = X.mean(axis=0, dtype=float)
-        return mean if mean @ mean > 0.99 * row_norms(X, squared=True).mean() else None
+        return mean if mean @ mean > 0.99 * _squares(X).mean() else None
 
 
 class Operands:
@@ -55,7 +58,8 @@ class Operands:
 
     def __init__(self, device: Device, row_norms: NDArray[Any], column_norms: NDArray[Any]) -> None:
         self.device, self.shape = device, (len(row_norms), len(column_norms))
-        self.largest_product = float(max(row_norms.max(initial=0), column_norms.max(initial=0)))
+        self._largest_row = float(row_norms.max(initial=0))
+        self.largest_product = max(self._largest_row, float(column_norms.max(initial=0)))
         self.record = np.zeros((), dtype_of(jobs.Kernel))
         self._buffers: dict[str, Buffer] = {}
         self._hold("row_norms", self._put(row_norms))
@@ -88,7 +92,7 @@ class Operands:
     @classmethod
     def _with_norms(cls, device: Device, matrices: list[Any]) -> Self:
         with np.errstate(over="ignore"):
-            norms = [row_norms(M, squared=True) for M in matrices]
+            norms = [_squares(M) for M in matrices]
         self = cls(device, norms[0], norms[-1])
         self._matrices = matrices
         return self
@@ -117,6 +121,13 @@ class Operands:
         self.largest_product = float(max(values.max(initial=0), -values.min(initial=0)))
         self._matrices, self._is_table = [values], True
         return self._with_products(self._put(values))
+
+    def replace_columns(self, Z: NDArray[np.float64]) -> None:
+        """Write other dense rows over the first of Z's. Only the CPU sees such a change."""
+        columns, norms = self._buffers["columns"][: len(Z)], self._buffers["column_norms"][: len(Z)]
+        columns[...] = Z if self.centre is None else Z - self.centre
+        norms[...] = _squares(columns)
+        self.largest_product = max(self._largest_row, norms.max())
 
     def _put(self, array: NDArray[Any]) -> Buffer:
         return self.device.put(np.require(array, float, ["C", "A"]))
@@ -155,7 +166,8 @@ class Operands:
         # pairs and working sets compute their own. Two classes with few support vectors use fewer.
         d, (n_rows, n_columns) = self.n_features, self.shape
         n_passes = n_kernels * (2.0 if n_classes > 2 or n_rows <= 2048 else 1.0)
-        pays = n_passes * d > d + (n_passes + 1) * FEATURES_PER_LOOKUP
+        cost = min(d, (d + MIRRORED) / 2) if len(self._matrices) == 1 else d
+        pays = n_passes * d > cost + (n_passes + 1) * FEATURES_PER_LOOKUP
         if (pays or self.record["is_sparse"]) and 8 * n_rows * n_columns <= memory:
             with suppress(MemoryError):
                 self._with_products(self._products())
@@ -163,14 +175,9 @@ class Operands:
     def _products(self) -> Buffer:
         if not self.record["is_sparse"]:
             return self.gram(KernelFunction("linear"), np.float64)
-        X, by_feature, out = self._matrices[0], self._matrices[-1].T.tocsr(), np.zeros(self.shape)
+        from .sparse import sparse_products  # which loads Numba
 
-        def fill(rows: slice) -> None:
-            (X[rows] @ by_feature).toarray(out=out[rows])
-
-        with ThreadPoolExecutor(n_threads(Limits.current().n_jobs)) as pool:
-            list(pool.map(fill, gen_batches(max(1, len(out)), TILE_ROWS)))
-        return self._put(out)
+        return self._put(sparse_products(self._matrices[0], self._matrices[-1]))
 
     def on_host(self, function: KernelFunction, rows: Any, columns: Any) -> NDArray[np.float64]:
         """Return some kernel values by scikit-learn's formulas, to check a card against."""
@@ -226,9 +233,12 @@ class Operands:
         sizes = {"": width, "columns.panels": width * self.n_features, "rows": TILE_ROWS}
         lay_out = partial(carve, device, device.narrow, jobs.GramSpace, n_tiles, sizes)
         spaces, teams = device.retrying(lay_out)
+        mirrors = len(self._matrices) == 1 and self.n_features > MIRRORED and not device.is_card
         device.run(
             jobs.GramJob, n_tiles, teams, spaces=spaces, kernel=self.kernel_words(function),
             n_rows=n_rows, n_columns=n_columns, tile_rows=TILE_ROWS, tile_columns=width,
-            single=np.dtype(dtype) == np.float32, out32=out, out64=out,
+            single=np.dtype(dtype) == np.float32, out32=out, out64=out, upper_only=mirrors,
         )  # fmt: skip
+        for top in range(TILE_ROWS, n_rows if mirrors else 0, TILE_ROWS):
+            out[top : top + TILE_ROWS, :top] = out[:top, top : top + TILE_ROWS].T
         return out

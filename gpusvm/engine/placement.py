@@ -50,13 +50,13 @@ class Load(NamedTuple):
         n_pairs, rows = n_classes * (n_classes - 1) / 2, 2 * n_rows / max(n_classes, 2)
         return cls(0.5 * n_kernels * n_rows**2, n_features, n_fits * n_pairs, rows, launches)
 
-    def _arithmetic(self) -> float:
+    def arithmetic(self) -> float:
         return self.values * (CPU_VALUE + CPU_FEATURE * self.n_features)
 
     def cpu_seconds(self) -> float:
         at_once = min(usable_cores(), max(1.0, self.problems / self.launches))
         solving = self.problems * CPU_PROBLEM * self.rows**2 / at_once
-        return self._arithmetic() / usable_cores() + solving
+        return self.arithmetic() / usable_cores() + solving
 
     def card_seconds(self, card: Device) -> float:
         teams = card.wide if self.rows > card.wide_from else card.narrow
@@ -66,7 +66,7 @@ class Load(NamedTuple):
             + CARD_LAUNCH * self.launches
             + CARD_PROBLEM * self.rows * in_a_row
             + CARD_BYTE * self.result_bytes
-            + self._arithmetic() / (CORES_PER_MULTIPROCESSOR * card.wide.most)
+            + self.arithmetic() / (CORES_PER_MULTIPROCESSOR * card.wide.most)
         )
 
 
@@ -113,7 +113,7 @@ def devices_used() -> Iterator[dict[str, None]]:
         _used.reset(token)
 
 
-def _noted(device: Device) -> Device:
+def note_device(device: Device) -> Device:
     if (used := _used.get()) is not None:
         used[device.name] = None
     return device
@@ -129,7 +129,7 @@ def run_on(limits: Limits, load: Load, work: Callable[[Device], T], source: Any 
             if fault := verdict(card):
                 raise CardFault(fault)
             with card:
-                return work(_noted(card))
+                return work(note_device(card))
         except (CardFault, MemoryError) as error:
             automatic = limits.device == "auto" and limits.trainer != "cuml"
             if not automatic and isinstance(error, MemoryError):
@@ -140,7 +140,12 @@ def run_on(limits: Limits, load: Load, work: Callable[[Device], T], source: Any 
                 ) from error
             warnings.warn(f"Using the CPU in place of {card.name}: {error}.", stacklevel=3)
     with open_device("cpu") as cpu:
-        return work(_noted(cpu))
+        return work(note_device(cpu))
+
+
+def stays_on_host(device: str, source: Any) -> bool:
+    """Whether work too small for "auto" to move would run on the CPU."""
+    return Limits.device_for(device) in ("auto", "cpu") and card_of(source) is None
 
 
 def predict_on(device: str, load: Load, work: Callable[[Device], T], source: Any) -> T:

@@ -42,14 +42,22 @@ def _arrays(struct: StructClass) -> list[tuple[str, int, int]]:
     return list(walk(struct, "", 0))
 
 
+@cache
+def _layout(struct: StructClass, names: tuple[str, ...]) -> NDArray[np.int64]:
+    """Return which of the names gives each array's length, and the arrays' bytes per element."""
+    found = []
+    for name, _, itemsize in _arrays(struct):
+        while name not in names:
+            name = name.rpartition(".")[0]
+        found.append((names.index(name), itemsize))
+    return np.array(found, np.int64).T
+
+
 def _offsets(struct: StructClass, sizes: dict[str, int]) -> NDArray[np.int64]:
     """Return where each array starts, then the total. A parent's size serves its parts."""
-    ends = [0]
-    for name, _, itemsize in _arrays(struct):
-        while name not in sizes:
-            name = name.rpartition(".")[0]
-        ends.append(ends[-1] + (sizes[name] * itemsize // ALIGN + 1) * ALIGN)
-    return np.array(ends)
+    places, itemsizes = _layout(struct, tuple(sizes))
+    lengths = np.array(list(sizes.values()), np.int64)[places]
+    return np.append(0, ((lengths * itemsizes // ALIGN + 1) * ALIGN).cumsum())
 
 
 def _n_teams(device: Device, teams: Teams, n_tasks: int, team_bytes: int) -> int:

@@ -65,7 +65,7 @@ def _propose(svm: Any, on_features: bool, pairs: Pairs, folds: Folds, ladder: La
             table = operands.gram(function, np.float32)
         for pair in range(pairs.n_pairs):
             rows, signs, linear = variables.of_pair(pair)
-            sides = np.where(signs > 0, pairs.first_class[pair], pairs.second_class[pair])
+            sides = pairs.classes_of(pair, signs)
             class_weights = ladder.class_weights_of(fold)[sides]
             weights = folds.weights[fold, rows] * class_weights
             if len(set(signs[weights > 0])) < 2:

@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy.special import entr
 
+from gpusvm.kernels.caching import cached
 
-@njit(cache=True, nogil=True)
+
+@cached()
 def _count(levels: Any, starts: Any, other: Any, counts: Any) -> None:
     for j in range(len(levels)):
         for i in range(len(other)):

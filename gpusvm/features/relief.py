@@ -4,18 +4,18 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 
 from gpusvm.devices import Limits, n_threads
+from gpusvm.kernels.caching import cached
 from gpusvm.parameters import check_count, store
 
 from .columns import Columns
 from .selector import Selector
 
 ROWS = 32  # whose neighbours are found together; their features stay in the cache
-_compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "nsz"}, error_model="numpy")
+_compiled = cached(fastmath={"reassoc", "nsz"}, error_model="numpy")
 
 
 @_compiled

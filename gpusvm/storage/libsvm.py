@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import is_classifier
 
+from gpusvm.engine.folds import class_pairs
 from gpusvm.engine.ladders import Solution
 from gpusvm.search.route import native_class, native_parameters
 from gpusvm.svm.base import Trained
@@ -26,7 +27,7 @@ def from_scikit_learn(theirs: Any) -> Any:
     )
     coef = dual
     if classifies:  # a support vector has a row of dual for each class but its own
-        pairs = zip(*np.triu_indices(k, 1), strict=True)
+        pairs = zip(*class_pairs(k), strict=True)
         coef = sp.vstack(
             [
                 sp.csr_array([(labels == i) * dual[j - 1] + (labels == j) * dual[i]])

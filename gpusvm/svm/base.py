@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_consistent_length
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from gpusvm.devices import Device, Limits
 from gpusvm.devices.cuda import to_host
@@ -20,11 +20,13 @@ from gpusvm.engine.checks import check_solution
 from gpusvm.engine.folds import Folds, Pairs
 from gpusvm.engine.ladders import Ladder, Solution
 from gpusvm.engine.operands import Operands
-from gpusvm.engine.placement import Load, predict_on, run_on
+from gpusvm.engine.placement import Load, predict_on, run_on, stays_on_host
 from gpusvm.kernels.jobs import NOT_FINITE, UNCONVERGED
 
 from . import settings
+from .checking import new_rows, training_rows
 from .model import Model
+from .prediction import decide, decide_quickly
 from .targets import Targets
 
 ADVICE = "Scale the features, or lower C."
@@ -77,7 +79,7 @@ class BaseSVM(BaseEstimator):
             self._training_rows = X
             shape, X = getattr(X, "shape", None), self._call_kernel(X, len(y))
         else:
-            X, y = validate_data(self, X, y, dtype=np.float64, accept_sparse="csr")
+            X, y = training_rows(self, X, y)
             shape = X.shape
         targets = Targets(y, is_classifier(self))
         weights = settings.check_weights(sample_weight, X.shape[0])
@@ -173,13 +175,17 @@ class BaseSVM(BaseEstimator):
 
     def _decide(self, X: Any, keep_values: bool) -> NDArray[Any]:
         """Return each row's class as an index, or its decision values, (n_rows, n_pairs)."""
-        check_is_fitted(self)
+        if not hasattr(self, "_model"):
+            check_is_fitted(self, "_model")
         source, X = X, to_host(X)
         if callable(self.kernel):
             X = self._call_kernel(X, self.shape_fit_[0])
         else:
-            sparse = self.kernel != "precomputed" and "csr"
-            X = validate_data(self, X, dtype=np.float64, accept_sparse=sparse, reset=False)
+            X = new_rows(self, X, sparse=self.kernel != "precomputed")
+        if stays_on_host(self.device, source):
+            found = decide_quickly(self._model, X, keep_values)
+            if found is not None:
+                return found
         n_features = 0 if self._is_tabled else settings.features_per_row(X)
         load = Load(X.shape[0] * len(self.support_), n_features)
-        return predict_on(self.device, load, partial(self._model.decide, X, keep_values), source)
+        return predict_on(self.device, load, partial(decide, self._model, X, keep_values), source)

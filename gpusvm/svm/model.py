@@ -7,17 +7,14 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from gpusvm.devices import Device
-from gpusvm.engine.decisions import Electorate
+from gpusvm.engine.folds import class_pairs
 from gpusvm.engine.ladders import Solution
-from gpusvm.engine.operands import KernelFunction, Operands
-from gpusvm.kernels.jobs import Machine
-from gpusvm.kernels.structs import dtype_of
+from gpusvm.engine.operands import KernelFunction
 
 VALUES_PER_CHUNK = 2**24  # bounds the temporary arrays of a prediction
 
 
-@dataclass
+@dataclass(eq=False)
 class Model:
     """Pair p decides ``coef[p] @ K(vectors, x) + intercept[p]``; positive means its first class."""
 
@@ -36,7 +33,7 @@ class Model:
         """Gather the support vectors of a solution found on ``X - centre``."""
         support, position = np.unique(solution.rows, return_inverse=True)
         order = np.argsort(labels[support], kind="stable")
-        support, bounds = support[order], np.r_[0, np.cumsum(solution.counts)]
+        support, bounds = support[order], np.append(0, solution.counts.cumsum())
         shape = len(solution.counts), len(support)
         coef = sp.csr_array((solution.coef, np.argsort(order)[position], bounds), shape)
         coef.sum_duplicates()  # a regression has two variables for each row
@@ -58,12 +55,10 @@ class Model:
 
     def dual_coef(self) -> NDArray[np.float64]:
         """Return LIBSVM's layout: each support vector's β against each of the other classes."""
-        entries = self.coef.tocoo()
-        first, second = (classes[entries.row] for classes in np.triu_indices(self.n_classes, 1))
+        columns, counts = self.coef.indices, np.diff(self.coef.indptr)
+        first, second = (classes.repeat(counts) for classes in class_pairs(self.n_classes))
         dual = np.zeros((self.n_classes - 1, len(self.support)))
-        dual[np.where(self.labels[entries.col] == first, second - 1, first), entries.col] = (
-            entries.data
-        )
+        dual[np.where(self.labels[columns] == first, second - 1, first), columns] = self.coef.data
         return dual
 
     def weights(self) -> Any:
@@ -72,41 +67,8 @@ class Model:
             return self.coef @ self.vectors
         return self.coef @ (self.vectors - self.vectors[0])  # Σβ = 0, and offsets cost precision
 
-    def decide(self, X: Any, keep_values: bool, device: Device) -> NDArray[Any]:
-        """Return the class of each row, or its decision values, (n_rows, n_pairs).
-
-        Without ``vectors``, X holds the kernel between the rows and all training rows.
-        """
-        vectors, coef = self.vectors, self.coef
-        if self.function.kind == "linear" and vectors is not None and coef.shape[0] < coef.shape[1]:
-            vectors, coef = self.weights(), sp.eye_array(coef.shape[0], format="csr")
-        support, values = device.put(coef.indices.astype(np.int32)), device.put(coef.data)
-        machines = np.zeros((1, 1, 1, coef.shape[0]), dtype_of(Machine))
-        first = coef.indptr[:-1].astype(np.int64)
-        machines["support"] = device.address(support) + 4 * first
-        machines["coef"] = device.address(values) + 8 * first
-        machines["n_support"], machines["intercept"] = np.diff(coef.indptr), self.intercept
-        words = device.put_records(machines)
-
-        width = coef.shape[1] if sp.issparse(X) or sp.issparse(vectors) else X.shape[1]
-        step, parts = max(1, VALUES_PER_CHUNK // max(width, coef.shape[0])), []
-        for begin in range(0, X.shape[0], step):
-            chunk = X[begin : begin + step]
-            if vectors is None:
-                operands = Operands.of_kernel_values(device, chunk[:, self.support].T)
-            else:
-                operands = Operands.of_features(
-                    device, vectors, chunk, centre=self.function.kind == "rbf"
-                )
-            operands.check_range(self.function, 1e300)
-            operands.tabulate(0, self.n_classes, device.budget / 4)
-            n_rows = chunk.shape[0]
-            result = Electorate(device, [np.arange(n_rows)], self.n_classes).decide(
-                operands.kernel_words(self.function),
-                words,
-                coef.shape[1],
-                operands.n_features,
-                keep_values,
-            )
-            parts.append(device.get(result)[0, 0].T)
-        return np.concatenate(parts)
+    @property
+    def is_folded(self) -> bool:
+        """Whether its weights decide more quickly than its support vectors."""
+        n_pairs, n_support = self.coef.shape
+        return self.function.kind == "linear" and self.vectors is not None and n_pairs < n_support

@@ -14,7 +14,7 @@ from sklearn.utils import check_random_state, gen_batches
 from gpusvm.devices import Device
 from gpusvm.engine.batch import solve_ladders
 from gpusvm.engine.decisions import Electorate
-from gpusvm.engine.folds import Folds, Pairs
+from gpusvm.engine.folds import Folds, Pairs, class_pairs
 from gpusvm.engine.ladders import Ladder
 
 N_FOLDS = 5
@@ -77,7 +77,7 @@ def fit_sigmoids(
 
 def couple(values: NDArray[Any], A: NDArray[Any], B: NDArray[Any], k: int) -> NDArray[np.float64]:
     """Return the p with Σp = 1 that minimises Σ (rⱼᵢ·pᵢ − rᵢⱼ·pⱼ)², for each row of decisions."""
-    first, second = np.triu_indices(k, 1)
+    first, second = class_pairs(k)
     result, diagonal = np.empty((len(values), k)), np.arange(k)
     for rows in gen_batches(len(values), max(1, VALUES_PER_CHUNK // k**2)):
         wins = np.clip(expit(-A * values[rows] - B), LEAST, 1 - LEAST)

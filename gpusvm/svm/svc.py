@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpusvm.devices import Device
 from gpusvm.devices.cuda import like_input, to_host
-from gpusvm.engine.folds import Pairs
+from gpusvm.engine.folds import Pairs, class_pairs
 from gpusvm.engine.ladders import Ladder
 from gpusvm.parameters import store
 
@@ -108,7 +108,7 @@ class SVC(ClassifierMixin, BaseSVM):
         if self.decision_function_shape == "ovo":
             return values
         # Votes, with ties broken by the summed margins, squeezed so as never to outweigh a vote.
-        first, second = (sp.eye_array(k, format="csr")[c] for c in np.triu_indices(k, 1))
+        first, second = (sp.eye_array(k, format="csr")[c] for c in class_pairs(k))
         margins = values @ (first - second)
         votes = (values >= 0) @ first + (values < 0) @ second
         return votes + margins / (3 * (np.abs(margins) + 1))
@@ -119,12 +119,14 @@ class SVC(ClassifierMixin, BaseSVM):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class of each row."""
-        check_is_fitted(self)
+        if self.break_ties:
+            check_is_fitted(self)
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         if self.break_ties and len(self.classes_) > 2:
             return like_input(self.classes_[self._confidences(X).argmax(axis=1)], X)
-        return like_input(self.classes_[self._decide(X, keep_values=False)], X)
+        labels = self._decide(X, keep_values=False)
+        return like_input(self.classes_[labels], X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy on some rows."""

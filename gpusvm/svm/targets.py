@@ -11,18 +11,23 @@ from sklearn.utils.multiclass import check_classification_targets
 from gpusvm.devices import Device
 from gpusvm.engine.folds import Pairs
 
+from .checking import is_plain
+
 
 class Targets:
     """``values`` holds each row's number, or its index among the sorted ``classes``."""
 
     def __init__(self, y: Any, classifies: bool) -> None:
-        y, self.classifies = column_or_1d(y, warn=True), classifies
+        is_checked, self.classifies = is_plain(y, 1, "iubU" if classifies else "f"), classifies
+        y = y if is_checked else column_or_1d(y, warn=True)
         if classifies:
-            check_classification_targets(y)
+            if not is_checked or 2 * len(set(y[:1000].tolist())) > len(y[:1000]):
+                check_classification_targets(y)  # which also warns of very many classes
             self.classes, self.values = np.unique(y, return_inverse=True)
         else:
-            self.classes = np.arange(2)  # the two edges of the tube
-            self.values = check_array(y, ensure_2d=False, dtype=float, input_name="y")
+            self.classes, self.values = np.arange(2), y  # the two edges of the tube
+            if not is_checked:
+                self.values = check_array(y, ensure_2d=False, dtype=float, input_name="y")
 
     @property
     def labels(self) -> NDArray[Any]:

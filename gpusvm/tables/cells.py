@@ -3,8 +3,11 @@
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import repeat
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,11 +15,11 @@ import pyarrow.compute as pc
 MISSING = ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"]
 # These could be categories, so they mean "missing" only among numbers.
 GAPS = ["na", "n.a.", "n/a", "none", "null", ".", "-", "--", "–", "—", "*", "#div/0!", "#value!"]
-_LIKE_NUMBER = r"^[^\pL\pN]*\pN[\pN.,．'’\pZ]*([eE].?\d+)?([^\pL\pN]*|\pZ[\pL°/]\S{0,7})$"
+_LIKE_NUMBER = re.compile(r"\W*\d[\d.,．'’\s]*([eE].?\d+)?(\W*|\s[^\d\s]\S{0,7})")
 _SPACERS = r"(\d)['’ ](\d\d\d)"
 _UNIT = re.compile(r"(?<=\d)( ?%| [^\d\s]\S*)$")
 _EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 is a decimal, or a whole number in thousands
-_DATE = r"^\d{1,4}[./-]\d{1,2}[./-]\d{1,4}"
+_DATE = re.compile(r"\d{1,4}[./-]\d{1,2}[./-]\d{1,4}")
 
 
 def _pattern(point: str, thousands: str) -> str:
@@ -25,6 +28,7 @@ def _pattern(point: str, thousands: str) -> str:
 
 
 _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_PLAINER = str.maketrans("−", "-", " \xa0\u202f'’%")
 _IS_NUMBER = re.compile("|".join(_NUMBER.values()))
 
 
@@ -34,7 +38,7 @@ class _Reading(NamedTuple):
 
 
 def is_number(cell: str) -> bool:
-    return bool(_IS_NUMBER.match(re.sub(r"[\s'’%]", "", cell).replace("−", "-")))
+    return bool(_IS_NUMBER.match(cell) or _IS_NUMBER.match(cell.translate(_PLAINER)))
 
 
 def _all_match(cells: Any, pattern: str) -> bool:
@@ -46,14 +50,20 @@ def _without(cells: Any, words: Sequence[str], lowered: bool = False) -> Any:
     return pc.if_else(found, None, cells) if pc.any(found).as_py() else cells
 
 
+def _first(cells: Any, count: int = 50) -> list[str]:
+    return [cell for cell in cells[:count].to_pylist() if cell and cell.lower() not in GAPS]
+
+
 def _cast(cells: Any) -> Any:
     """Return plain numbers, as whole ones if they are written so, or None."""
-    for kind in pa.int64(), pa.float64():
-        try:
-            pc.cast(cells[:50], kind)  # a cast that fails is slow to say so
-            return pc.cast(cells, kind)
-        except pa.ArrowInvalid:
-            continue
+    first = "".join(_first(cells, 4))  # a cast that fails is slow to say so
+    if "," in first or "x" in first:
+        return None
+    for kind in [pa.int64()] * ("." not in first) + [pa.float64()]:
+        with suppress(pa.ArrowInvalid):
+            if len(cells) > 1000:
+                cells[:200].cast(kind)
+            return cells.cast(kind)
     return None
 
 
@@ -85,19 +95,25 @@ def _read(cells: Any, missing: Sequence[str]) -> _Reading:
     if numbers is None:
         cells = _without(pc.utf8_trim_whitespace(cells), [*MISSING, *missing])
         numbers = _cast(cells)
-    head = cells[:1000]
-    if not _all_match(head, r"^([^0]|0$|0[^\dx])") and _all_match(head, r"^\w+$"):
+    if numbers is not None and numbers.type == pa.float64():
+        return _Reading(cells, {".": numbers})
+    head = _first(cells, 50 if numbers is None else 1000)
+    if any(cell[0] == "0" and cell[1:2].isdigit() for cell in head) and "".join(head).isalnum():
         return _Reading(cells, {})  # 007 is a code, and its zeros matter
     if numbers is not None:
         return _Reading(cells, {".": numbers})
-    may_be = _all_match(_without(cells[:50], GAPS, lowered=True), _LIKE_NUMBER)
-    return _Reading(cells, _by_mark(cells) if may_be else {})
+    if not all(map(_LIKE_NUMBER.fullmatch, head)):
+        return _Reading(cells, {})
+    shows_comma = any("," in cell and not re.match(_EITHER, cell) for cell in head)
+    if shows_comma and not pc.any(pc.match_substring(cells, ".")).as_py():
+        numbers = _cast(pc.replace_substring(cells, ",", "."))  # the usual case, and far quicker
+    return _Reading(cells, _by_mark(cells) if numbers is None else {",": numbers})
 
 
 def _doubtful(reading: _Reading) -> str | None:
     """Return a cell such as 1,234, if the column has no other that shows what its mark means."""
-    head = reading.cells[:1000]
-    if not reading.by_mark or not _all_match(head, rf"{_EITHER}|^[^.,]*$"):
+    head = _first(reading.cells)
+    if not reading.by_mark or not all(re.match(rf"{_EITHER}|[^.,]*$", cell) for cell in head):
         return None
     marked = reading.cells.filter(pc.match_substring_regex(reading.cells, "[.,]"))
     return marked[0].as_py() if len(marked) and _all_match(marked, _EITHER) else None
@@ -118,8 +134,9 @@ def read_columns(
     1.234 and 1,234 follow ``decimal``, or else the other columns. Where those do not show which is
     meant, 1.234 is a decimal and 1,234 an error. With ``keeps_points``, 1.234 always is a decimal.
     """
+    is_long = any(len(cells) > 10_000 for cells in columns.values())
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        readings = list(pool.map(lambda cells: _read(cells, missing), columns.values()))
+        readings = list((pool.map if is_long else map)(_read, columns.values(), repeat(missing)))
     if decimal is None and not any("," in one.by_mark for one in readings):
         decimal = "."
     shown = {decimal} if decimal else set(map(_shown_mark, readings)) - {None}
@@ -143,18 +160,17 @@ def read_columns(
 
 def stray_cell(column: pd.Series) -> str | None:
     """Describe the first cell that keeps a column, mostly of numbers, from being numbers."""
-    if column.dtype.kind in "biuf" or isinstance(column.dtype, pd.CategoricalDtype):
-        wrong = column[column.isin([float("inf"), -float("inf")])]
+    if column.dtype.kind in "biufmM" or isinstance(column.dtype, pd.CategoricalDtype):
+        wrong = column[np.isinf(column)] if column.dtype.kind == "f" else column.iloc[:0]
     else:
+        head = [str(cell) for cell in column.dropna().iloc[:200].tolist()]
+        head = [cell for cell in head if cell.lower() not in GAPS]
+        if 2 * sum(bool(_LIKE_NUMBER.fullmatch(c)) and not _DATE.match(c) for c in head) <= len(
+            head
+        ):
+            return None
         known = column.dropna().astype(str)
         known = known[~known.str.lower().isin(GAPS)]
-        head = pa.array(known[:1000].tolist(), pa.string())
-        share, dates = (
-            pc.mean(pc.match_substring_regex(head, pattern)).as_py() or 0
-            for pattern in (_LIKE_NUMBER, _DATE)
-        )
-        if share <= 0.5 or dates > 0.5:
-            return None
         unit = known.str.extract(_UNIT)[0].fillna("").mode()[0]
         bare = known.str.removesuffix(unit) if unit else known
         fits = max((bare.str.match(pattern) for pattern in _NUMBER.values()), key=pd.Series.sum)

@@ -12,19 +12,29 @@ import pyarrow as pa
 import pyarrow.csv
 
 from .grid import Grid
-from .limits import check_shape
+from .limits import MOST_CELLS, check_shape
 
 SEPARATORS = "\t;|,"  # where two fit alike, the commas are decimal marks
-HEAD_ROWS, HEAD_CHARACTERS = 100, 2**22
+HEAD_ROWS, HEAD_CHARACTERS = 100, 2**20
 
 
 def _rows(text: str, separator: str) -> Iterator[list[str]]:
     return csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
 
 
-def _head(text: str, separator: str) -> list[list[str]]:
+def _top(text: str) -> str:
+    """Return the first lines: a hundred, or at least five if they are very long."""
+    end = 0
+    for count in range(HEAD_ROWS):
+        end = text.find("\n", end, 8 * HEAD_CHARACTERS) + 1
+        if not end or (count >= 4 and end > HEAD_CHARACTERS):
+            break
+    return text[: end or 8 * HEAD_CHARACTERS]
+
+
+def _head(top: str, separator: str) -> list[list[str]]:
     try:
-        return list(islice(_rows(text[:HEAD_CHARACTERS], separator), HEAD_ROWS))
+        return list(islice(_rows(top, separator), HEAD_ROWS)) if separator in top else []
     except csv.Error:
         return []
 
@@ -99,11 +109,12 @@ def split_text(path: Path, text: str, separator: str | None) -> Grid:
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
     if separator is not None and len(separator) != 1:
         raise ValueError(f"The separator must be one character, tab or space; got {separator!r}.")
-    separator = separator or _find_separator(text)
-    head = _head(text, separator)
+    top = _top(text)
+    separator = separator or _find_separator(top)
+    head = _head(top, separator)
     width = max(1, _fit(head)[1])
-    check_shape(path, text.count("\n"), width)
-    n_quotes = text.count('"')
+    check_shape(path, text.count("\n") if len(text) > MOST_CELLS else 1, width)
+    n_quotes = text.count('"') if '"' in text else 0
     if n_quotes % 2:
         last = text.rindex('"')
         if text[last - 1 : last] in (separator, "\n", ""):

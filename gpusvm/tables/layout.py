@@ -11,7 +11,7 @@ import numpy as np
 from .cells import GAPS, MISSING, is_number
 from .grid import Grid
 
-HEAD_ROWS, HEAD_CELLS, TAIL_ROWS = 200, 50_000, 12
+HEAD_ROWS, HEAD_CELLS, TAIL_ROWS = 60, 20_000, 12
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|median|sd|std|min|max):?", re.I)
 _NOTE = re.compile(r" .* |:|^[#*`]")
 _BLANK = {*MISSING, *GAPS}

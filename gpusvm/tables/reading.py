@@ -115,7 +115,8 @@ def _frame(path: Path, grid: Grid, header_row: int | None, *typing: Any) -> pd.D
         columns = {label: column.filter(kept) for label, column in columns.items()}
         frame = read_columns(columns, *typing).set_axis(numbers[~empty])
     blank = [label for label, j in zip(labels, used, strict=True) if not names[j]]
-    return frame.drop(columns=[label for label in blank if frame[label].isna().all()])
+    blank = [label for label in blank if frame[label].isna().all()]
+    return frame.drop(columns=blank) if blank else frame
 
 
 def read_table(
@@ -192,7 +193,7 @@ def read_table(
         raise ValueError(f"{path} has no rows under its header.")
     if numbered:
         return frame
-    for name in frame.select_dtypes(exclude="number"):
+    for name in frame.columns[[kind.kind == "O" for kind in frame.dtypes]]:
         if stray := stray_cell(frame[name]):
             warnings.warn(f"{stray} It is read as text.", stacklevel=2)
     return frame.reset_index(drop=True)

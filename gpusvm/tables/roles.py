@@ -122,9 +122,9 @@ def _role(column: pd.Series, declared: str | None, has_codes: bool) -> str:
         return "identifier (left out)"
     check_numbers(column, "use --categorical or --drop for the column")
     if not is_numeric(column):
-        if declared == "number":
+        if declared == "number" and not column.dropna().astype(str).str.isdecimal().all():
             raise ValueError(f"Column {column.name!r} holds text, so it cannot be --numeric.")
-        return "category"
+        return declared or "category"
     are_codes = _are_whole(column.dropna()) and column.nunique() <= MOST_CODES
     return "category" if has_codes and are_codes and not declared else "number"
 
