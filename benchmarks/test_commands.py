@@ -27,7 +27,8 @@ X = pd.read_csv("table.csv").drop(columns="line"); y = X.pop("y"); d = X.shape[1
 X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, stratify=y, random_state=0)
 space = {"svc__C": loguniform(0.1, 1000), "svc__gamma": loguniform(0.001 / d, 10 / d)}
 search = RandomizedSearchCV(
-    make_pipeline(StandardScaler(), SVC()), space, n_iter=int(sys.argv[1]), n_jobs=-1, random_state=0
+    make_pipeline(StandardScaler(), SVC()), space,
+    n_iter=int(sys.argv[1]), n_jobs=-1, random_state=0,
 ).fit(X, y)
 joblib.dump(search.best_estimator_, "model.joblib")
 print(search.best_score_)

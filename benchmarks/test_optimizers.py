@@ -8,7 +8,7 @@ from scipy.stats import loguniform, randint, uniform
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import scale
 
-from gpusvm import SVC, SVR, RandomizedSearchCV, SearchCV, cross_val_score
+from gpusvm import SVC, SVR, SearchCV, cross_val_score
 from gpusvm.optimizers import BY_NAME
 
 from .workloads import digits, friedman, generated
@@ -26,7 +26,6 @@ CV = KFold(5, shuffle=True, random_state=0)
 
 def ours(name, model, X, y, space, seed):
     kind = partial(SearchCV, optimizer=name, max_evals=N_EVALS, patience=None)
-    kind = partial(RandomizedSearchCV, n_iter=N_EVALS) if name == "random" else kind
     search = kind(model, space, cv=CV, refit=False, random_state=seed)
     return search.fit(X, y).cv_results_["mean_test_score"]
 
@@ -53,9 +52,7 @@ def tpe(model, X, y, space, seed):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    "name", [*(name for name in BY_NAME if name != "refine"), "random", "Optuna TPE"]
-)
+@pytest.mark.parametrize("name", [*(name for name in BY_NAME if name != "refine"), "Optuna TPE"])
 @pytest.mark.parametrize("problem", PROBLEMS)
 def test_optimizer(benchmark, pytestconfig, problem, name):
     if pytestconfig.option.quick:

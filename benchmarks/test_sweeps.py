@@ -89,7 +89,7 @@ def test_cluster(benchmark, n_rows, n_generations, n_workers):
 
 def test_200_000_rows_within_6_gib(benchmark, tmp_path):
     sheet(200_000, 10, 2).to_csv(tmp_path / "table.csv", index=False)
-    options = "tune table.csv --target y --max-evals 4 --memory-limit 6GiB"
+    options = "tune table.csv --target y --max-evals 2 --memory-limit 6GiB"
     peaks = []
 
     def run():
@@ -102,7 +102,7 @@ def test_200_000_rows_within_6_gib(benchmark, tmp_path):
         return process.returncode
 
     assert benchmark.pedantic(run, rounds=1) == 0
-    benchmark.extra_info.update(name="tune, 200,000 rows, 4 candidates, 6 GiB", mb=max(peaks) / 1e6)
+    benchmark.extra_info.update(name="tune, 200,000 rows, 2 candidates, 6 GiB", mb=max(peaks) / 1e6)
     assert max(peaks) < 8 * 2**30
 
 

@@ -12,8 +12,8 @@ from .cpu import Cpu, n_threads
 from .cuda import CardFault, Cuda, NoCardError, open_cupy
 
 __all__ = [
-    "BudgetError", "Buffer", "CardFault", "Device", "Launch", "Limits", "NoCardError", "Teams", "column",
-    "n_threads", "open_device",
+    "BudgetError", "Buffer", "CardFault", "Device", "Launch", "Limits", "NoCardError", "Teams",
+    "column", "n_threads", "open_device",
 ]  # fmt: skip
 
 
