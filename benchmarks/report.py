@@ -65,7 +65,7 @@ def summary(runs: list[dict[str, Any]], cpu: dict[str, Any]) -> str:
         ]
         missed = " missed" if fastest and fastest[1] < info["target"] else ""
         cells = [
-            info["name"],
+            info.get("name", run["name"]),
             f"{run['stats']['median']:.3g}",
             f"{info['mb']:.0f}" if "mb" in info else "",
             f"{info['gap']:.4f}" if "gap" in info else "",

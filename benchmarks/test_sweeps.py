@@ -109,6 +109,7 @@ def test_200_000_rows_within_6_gib(benchmark, tmp_path):
 def test_ctrl_c(benchmark, tmp_path):
     sheet(100_000, 30, 2).to_csv(tmp_path / "table.csv", index=False)
     command = [sys.executable, "-m", "gpusvm", "tune", "table.csv", "--target", "y", "--out", "out"]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # which a background job ignores
     with subprocess.Popen(command, cwd=tmp_path) as process:
         time.sleep(15)
 

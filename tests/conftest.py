@@ -1,3 +1,4 @@
+import signal
 import sys
 
 import pytest
@@ -8,6 +9,8 @@ from gpusvm.engine import placement
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
+# A background job ignores Ctrl-C, and so would the processes that it starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """What importing the package does, and the script for a machine with a card."""
 
 import json
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -31,3 +33,29 @@ def test_the_gpu_script_rehearses(tmp_path):
     results = json.loads(out.read_text())
     assert [results[step]["outcome"] for step in steps] == ["passed"] * len(steps)
     assert results["wheat_pso"]["figures"] == {"data": "generated", "scikit-learn_gap": 0}
+
+
+LAYERS = [
+    "cli", "studies", "report", "storage", "tables", "models stats", "search",
+    "svm features sweeps", "optimizers", "engine", "devices", "kernels parameters sharing",
+]  # fmt: skip
+
+
+def test_imports_run_one_way():
+    depth = {name: place for place, layer in enumerate(LAYERS) for name in layer.split()}
+    for path in [*ROOT.glob("gpusvm/*/*.py"), *ROOT.glob("kernels/*.py")]:
+        own = path.parent.name
+        for other in re.findall(
+            r"^\s*(?:from|import) gpusvm\.(\w+)", path.read_text("utf-8"), re.M
+        ):
+            assert other == own or depth[other] > depth[own], (path, other)
+
+
+def test_it_compiles_where_nothing_can_be_written(monkeypatch):
+    from gpusvm.kernels.caching import cached
+
+    monkeypatch.setattr(
+        "numba.core.caching._CacheLocator.ensure_cache_path", lambda _: os.mkdir(ROOT)
+    )
+    compiled = cached()(lambda x: x + 1)
+    assert (compiled(1), compiled.stats.cache_path) == (2, None)

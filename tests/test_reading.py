@@ -137,6 +137,14 @@ def test_what_only_looks_like_a_number(read):
     ]
 
 
+def test_long_codes_and_numbers_that_were_stored_as_text(read):
+    assert (
+        read("code,a\n12345678901234567890123,1.5\n12345678901234567890124,2\n").code[1][-2:]
+        == "24"
+    )
+    same(read(TABLE.astype(str).to_parquet(), "t.parquet"))
+
+
 @pytest.mark.parametrize(("decimal", "expected"), [(",", 1.234), (".", 1234)])
 def test_an_ambiguous_number(read, decimal, expected):
     with pytest.raises(ValueError, match="'a' has 1,234.*--decimal"):

@@ -18,7 +18,7 @@ from gpusvm.report import folder
 from gpusvm.report.document import Report
 from gpusvm.report.sheets import write_csv
 from gpusvm.sweeps.checkpoint import Checkpoint, Section
-from gpusvm.tables.reading import read_table
+from gpusvm.tables.reading import read_table, tidy
 from gpusvm.tables.roles import Dataset, assign_roles
 
 from .options import Options
@@ -110,11 +110,7 @@ class Session:
     def read(self, source: Source, **reading: Any) -> pd.DataFrame:
         if isinstance(source, pd.DataFrame):
             is_numbered = source.index.dtype.kind in "iu" and source.index.is_unique
-            table = source if is_numbered and not source.index.name else source.reset_index()
-            table = table.rename(columns=str)
-            if table.columns.has_duplicates:
-                raise ValueError("The data frame has two columns with one name.")
-            return table
+            return tidy(source if is_numbered and not source.index.name else source.reset_index())
         return read_table(source, numbered=True, **reading)
 
     def dataset(self, source: Source, target: str, **more: Any) -> Dataset:

@@ -39,7 +39,7 @@ class Choice(NamedTuple):
     seconds: float
 
     def folds(self, part: str = "test") -> NDArray[np.float64]:
-        best = self.results.loc[self.results["mean_test_score"].idxmax()]
+        best = self.results.loc[self.results["mean_test_score"].fillna(-np.inf).idxmax()]
         return best.filter(regex=rf"split\d+_{part}_score").to_numpy(float)
 
 

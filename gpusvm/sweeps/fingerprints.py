@@ -24,7 +24,8 @@ def digest(*parts: Any) -> str:
             found.update(digest(csr.shape, csr.data, csr.indices, csr.indptr).encode())
             continue
         if isinstance(part, pd.DataFrame):
-            found.update(repr(list(part.columns)).encode())
+            found.update(digest(part.columns, *(column for _, column in part.items())).encode())
+            continue
         try:
             values = np.asarray(part)
         except ValueError:  # rows that differ in length

@@ -19,6 +19,7 @@ _LIKE_NUMBER = re.compile(r"\W*\d[\d.,．'’\s]*([eE].?\d+)?(\W*|\s[^\d\s]\S{0,
 _SPACERS = r"(\d)['’ ](\d\d\d)"
 _UNIT = re.compile(r"(?<=\d)( ?%| [^\d\s]\S*)$")
 _EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 is a decimal, or a whole number in thousands
+_CODE = re.compile(r"0\d+|\d{19,}")  # as a number, it would lose its zeros or its last digits
 _DATE = re.compile(r"\d{1,4}[./-]\d{1,2}[./-]\d{1,4}")
 
 
@@ -56,8 +57,8 @@ def _first(cells: Any, count: int = 50) -> list[str]:
 
 def _cast(cells: Any) -> Any:
     """Return plain numbers, as whole ones if they are written so, or None."""
-    first = "".join(_first(cells, 4))  # a cast that fails is slow to say so
-    if "," in first or "x" in first:
+    first = "".join(head := _first(cells, 4))  # a cast that fails is slow to say so
+    if "," in first or "x" in first or (len(first) > 18 * len(head) and first.isdigit()):
         return None
     for kind in [pa.int64()] * ("." not in first) + [pa.float64()]:
         with suppress(pa.ArrowInvalid):
@@ -98,8 +99,8 @@ def _read(cells: Any, missing: Sequence[str]) -> _Reading:
     if numbers is not None and numbers.type == pa.float64():
         return _Reading(cells, {".": numbers})
     head = _first(cells, 50 if numbers is None else 1000)
-    if any(cell[0] == "0" and cell[1:2].isdigit() for cell in head) and "".join(head).isalnum():
-        return _Reading(cells, {})  # 007 is a code, and its zeros matter
+    if any(map(_CODE.fullmatch, head)) and "".join(head).isalnum():
+        return _Reading(cells, {})
     if numbers is not None:
         return _Reading(cells, {".": numbers})
     if not all(map(_LIKE_NUMBER.fullmatch, head)):

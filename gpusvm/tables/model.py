@@ -151,7 +151,7 @@ class TableModel:
     def annotate(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return the columns that are not features, the predictions, and any doubts about them."""
         features = self._features(table)
-        kept = table.drop(columns=list(self.schema.match(table.columns).values()))
+        kept = table.drop(columns=list(self.schema.match(table.columns).values())).convert_dtypes()
         added = {
             f"predicted_{self.target}": self._predict(features),
             "note": self._doubts(features),

@@ -53,8 +53,19 @@ def _parquet(path: Path) -> pd.DataFrame:
         frame = pd.read_parquet(path)
     except pa.ArrowException as error:
         raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
-    frame = frame.reset_index(drop=not any(frame.index.names))
-    return frame.set_axis(_unique(path, [str(name).strip() for name in frame]), axis=1)
+    return tidy(frame.reset_index(drop=not any(frame.index.names)), path)
+
+
+def tidy(frame: pd.DataFrame, source: Any = "The data frame") -> pd.DataFrame:
+    """Read a data frame's names and text as those of a file would be."""
+    frame = frame.set_axis(_unique(source, [str(name).strip() for name in frame]), axis=1)
+    text = {
+        name: pa.chunked_array([pa.array(column.astype("string"), pa.string())])
+        for name, column in frame.select_dtypes(["object", "string"]).items()
+    }
+    if text:
+        frame[list(text)] = read_columns(text, (), None, True).set_axis(frame.index)
+    return frame
 
 
 def _arff(path: Path, text: str) -> pd.DataFrame:

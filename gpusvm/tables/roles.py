@@ -148,7 +148,9 @@ def _target(column: pd.Series, is_declared_category: bool) -> pd.Series:
 
 def _group_from(identifiers: pd.DataFrame) -> str | None:
     """An identifier that repeats marks replicates, which would leak across a split."""
-    repeating = [name for name, one in identifiers.items() if one.dropna().duplicated().any()]
+    largest = {name: column.value_counts().max() for name, column in identifiers.items()}
+    # One value in over a fifth of the rows is no line or plot, but such as a remark.
+    repeating = [name for name, size in largest.items() if 1 < size <= len(identifiers) / 5]
     for name in sorted(repeating, key=lambda name: identifiers[name].nunique()):
         if all((identifiers.groupby(other)[name].nunique() <= 1).all() for other in repeating):
             return str(name)
