@@ -151,6 +151,15 @@ def _least_squares(n: int) -> Call:
     return Call(runs, gap=lambda a, b: abs(a.score(X, y) - b.score(X, y)))
 
 
+def _least_squares_search(n: int) -> Call:
+    data, Cs, gammas = table(n, 10, 0), np.logspace(-1, 2, 4), [0.03, 0.1]
+    ours = gpusvm.GridSearchCV(gpusvm.LSSVR(), {"C": Cs, "gamma": gammas}, refit=False)
+    grid, ridge = {"alpha": 1 / Cs, "gamma": gammas}, KernelRidge(kernel="rbf")
+    theirs = sklearn.model_selection.GridSearchCV(ridge, grid, refit=False, n_jobs=-1)
+    runs = {"gpusvm": partial(ours.fit, *data), "KernelRidge": partial(theirs.fit, *data)}
+    return Call(runs, gap=lambda a, b: abs(a.best_score_ - b.best_score_))
+
+
 @cache
 def scratch() -> Path:
     return Path(mkdtemp(prefix="gpusvm-bench-"))
@@ -234,6 +243,7 @@ CALLS: dict[str, Callable[[], Call]] = {
     "gram 5,000 x 20": lambda: _gram(5000, 20),
     "gram 3,000 x 1,000": lambda: _gram(3000, 1000),
     "LSSVR fit 4,000 rows": lambda: _least_squares(4000),
+    "LSSVR search, 4,000 rows": lambda: _least_squares_search(4000),
     "read CSV, 200 x 12": lambda: _read(200, 10, "csv"),
     "read CSV, 500,000 x 22": lambda: _read(500_000, 20, "csv"),
     "read CSV, decimal commas": lambda: _read(200_000, 20, "csv", sep=";", decimal=","),

@@ -32,7 +32,7 @@ def rank_methods(scores: Any, *, alpha: float = 0.05) -> Ranking:
         raise ValueError("scores needs two methods or more, and a row for each data set.")
     ranks = table.rank(axis=1, ascending=False, na_option="bottom")
     means, (n, k) = ranks.mean().sort_values(kind="stable"), table.shape
-    spread = float(np.square(ranks - (k + 1) / 2).sum(axis=None))  # which allows for ties
+    spread = float(np.square(ranks.to_numpy() - (k + 1) / 2).sum())  # which allows for ties
     statistic = (k - 1) * n**2 * float(np.square(means - (k + 1) / 2).sum()) / (spread or 1)
     error, places = np.sqrt(k * (k + 1) / (12 * n)), list(combinations(range(k), 2))
     pairs = [(means.index[a], means.index[b]) for a, b in places]

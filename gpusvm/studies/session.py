@@ -12,7 +12,6 @@ from time import perf_counter
 from typing import Any, Self, TypeAlias
 
 import pandas as pd
-from sklearn.exceptions import ConvergenceWarning
 
 from gpusvm.report import folder
 from gpusvm.report.document import Report
@@ -24,19 +23,13 @@ from gpusvm.tables.roles import Dataset, assign_roles
 from .options import Options
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
-# What scikit-learn says of its other models, and of small resamples, is not the user's concern.
-_NOISE = (
-    "y_pred contains classes not in",
-    "A single label was found",
-    "Only one class",
-    "R\\^2 score is",
-)
 
 
 def quieten() -> None:
-    warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn")
+    """What libraries say of their models and of small resamples is not the user's concern."""
+    warnings.filterwarnings("ignore", module="sklearn|statsmodels")
     warnings.filterwarnings("ignore", category=RuntimeWarning)
-    for start in *_NOISE, "Variables are collinear", "X does not have valid feature names":
+    for start in "The least populated class", "The design matrix is rank-deficient":
         warnings.filterwarnings("ignore", start)
 
 

@@ -52,7 +52,7 @@ def _run(plan: Plan, data: dict[str, Dataset], session: Session, job: Job) -> di
             raise
         return {"error": f"{type(error).__name__}: {error}"}
     # A search that was resumed took longer than this call did.
-    stored = choice.results[["mean_fit_time", "mean_score_time"]].sum(axis=None) * len(trial.cv)
+    stored = choice.results[["mean_fit_time", "mean_score_time"]].to_numpy().sum() * len(trial.cv)
     return {
         "metric": trial.metric.label,
         "sign": trial.metric.sign,

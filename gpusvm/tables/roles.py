@@ -146,14 +146,18 @@ def _target(column: pd.Series, is_declared_category: bool) -> pd.Series:
     return _categories(column)
 
 
+def _repeating(identifiers: pd.DataFrame) -> list[str]:
+    """One value in over a fifth of the rows is no line or plot, but such as a remark."""
+    largest = {str(name): column.value_counts().max() for name, column in identifiers.items()}
+    return [name for name, size in largest.items() if 1 < size <= len(identifiers) / 5]
+
+
 def _group_from(identifiers: pd.DataFrame) -> str | None:
     """An identifier that repeats marks replicates, which would leak across a split."""
-    largest = {name: column.value_counts().max() for name, column in identifiers.items()}
-    # One value in over a fifth of the rows is no line or plot, but such as a remark.
-    repeating = [name for name, size in largest.items() if 1 < size <= len(identifiers) / 5]
+    repeating = _repeating(identifiers)
     for name in sorted(repeating, key=lambda name: identifiers[name].nunique()):
         if all((identifiers.groupby(other)[name].nunique() <= 1).all() for other in repeating):
-            return str(name)
+            return name
     if repeating:
         raise ValueError(
             f"The columns {listed(repeating)} look like identifiers that repeat. Use --group for "
@@ -222,6 +226,13 @@ def assign_roles(
     ]
     if group is None and (group := _group_from(identifiers)):
         roles[group] = "group"
+    dropped = table[[n for n, role in roles.items() if role == "dropped" and not group]]
+    for name in _repeating(dropped.loc[:, [_is_identifier(one) for _, one in dropped.items()]]):
+        warnings.warn(
+            f"The dropped column {name!r} repeats. If it marks replicates, they now fall on both "
+            f"sides of a split, and the scores flatter: use --group {name!r} instead.",
+            stacklevel=2,
+        )
     groups = None
     if group:  # a row without a group is one of its own
         groups = _categories(table[group])
