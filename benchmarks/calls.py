@@ -27,6 +27,7 @@ import gpusvm
 
 LIBRARIES = {"gpusvm": "gpusvm", "scikit-learn": "sklearn.svm"}
 LIBRARIES |= {"sklearnex": "sklearnex.svm"} if find_spec("sklearnex") else {}
+MOST_ROWS = 50_000  # for LIBSVM, which is far behind sklearnex by then, and cannot be stopped
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 
 
@@ -72,6 +73,8 @@ def _models(y: Any, options: dict[str, Any]) -> dict[str, Any]:
 def fit(data: tuple[Any, Any], **options: Any) -> Call:
     X, y = data
     runs = {name: partial(model.fit, X, y) for name, model in _models(y, options).items()}
+    if len(y) > MOST_ROWS and "sklearnex" in runs:
+        del runs["scikit-learn"]
     return Call(runs, 2, lambda a, b: differing(a.predict(X[:2000]), b.predict(X[:2000])))
 
 

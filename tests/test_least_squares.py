@@ -94,3 +94,17 @@ def test_on_a_card(cuda, cv):
 def test_too_many_rows_are_refused_at_once():
     with pytest.raises(MemoryError, match="1,000,000 rows needs"):
         LSSVR(device="cpu").fit(*waves(10**6))
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "sigmoid"])
+@pytest.mark.parametrize("gamma", [0.3, "scale"])
+@pytest.mark.parametrize("cv", [4, LeaveOneOut()])
+def test_a_factor_for_each_c_equals_the_spectrum(monkeypatch, kernel, gamma, cv):
+    def scores():
+        grid, model = {"C": [1e-3, 1, 100]}, LSSVR(kernel=kernel, gamma=gamma)
+        search = GridSearchCV(model, grid, cv=cv, scoring="neg_mean_absolute_error", refit=False)
+        return split_scores(search.fit(*waves(41)))
+
+    expected = scores()
+    monkeypatch.setattr("gpusvm.engine.spectral.SMALL", 0)
+    np.testing.assert_allclose(scores(), expected, rtol=1e-6)

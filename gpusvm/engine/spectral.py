@@ -5,13 +5,17 @@ for every C. With B = H⁻¹ − H⁻¹11ᵀH⁻¹ / 1ᵀH⁻¹1, we have α = B
 fitted without some rows V are (B_VV)⁻¹·α_V (An, Liu and Venkatesh, 2007).
 """
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import LinAlgError, cho_solve, cholesky, lapack
 
 from gpusvm.devices import Buffer, Device
 
@@ -20,6 +24,7 @@ from .folds import Folds
 from .ladders import Ladder
 
 MATRICES = 4  # of n x n float64 values, that a decomposition needs
+SMALL, FEW = 400, 8  # with more rows and fewer Cs than these, a factor for each C is quicker
 
 
 def check_size(device: Device, n: int) -> None:
@@ -45,26 +50,79 @@ def eliminate_intercept(solved_y: Buffer, solved_ones: Buffer) -> tuple[Buffer, 
     return solved_y - solved_ones * intercept, intercept
 
 
-class _Spectrum:
-    """The models of some rows for each C."""
+class _Models(ABC):
+    """The models of some rows for some values of C. A subclass can apply H⁻¹."""
 
-    def __init__(self, device: Device, K: Buffer, Y: NDArray[Any], Cs: Sequence[float]) -> None:
-        values, self.vectors = device.at_length(lambda: device.xp.linalg.eigh(K), len(K))
-        self.inverse = 1 / (values + device.put(1 / np.array(Cs))[:, None])  # (n_Cs, n)
-        sides = self.vectors.T @ device.put(np.c_[Y - Y.mean(axis=0), np.ones(len(Y))])
-        solved = self.vectors @ (self.inverse[:, :, None] * sides)
+    @abstractmethod
+    def _solve(self, sides: Buffer) -> Buffer:
+        """Return H⁻¹·sides for each C."""
+
+    @abstractmethod
+    def _blocks(self, held: Buffer) -> Iterator[Buffer]:
+        """Yield H⁻¹ among each fold's held-out rows, for one C after another."""
+
+    def fit(self, device: Device, Y: NDArray[Any]) -> Self:
+        solved = self._solve(device.put(np.c_[Y - Y.mean(axis=0), np.ones(len(Y))]))
         self.ones = solved[:, :, -1:]
         self.alpha, intercept = eliminate_intercept(solved[:, :, :-1], self.ones)
         self.intercept = intercept + device.put(Y.mean(axis=0))
+        return self
 
     def residuals(self, xp: Any, held: Buffer) -> Buffer:
         """Return (n_Cs, n_folds, size, n_outputs), for folds that each hold ``size`` rows out."""
-        rows, found = self.vectors[held], []
-        for inverse, ones, alpha in zip(self.inverse, self.ones, self.alpha, strict=True):
-            B = (rows * inverse) @ rows.transpose(0, 2, 1)
+        found = []
+        for B, ones, alpha in zip(self._blocks(held), self.ones, self.alpha, strict=True):
             B = B - ones[held] * ones[held].transpose(0, 2, 1) / ones.sum()
             found.append(alpha[held] / B if held.shape[1] == 1 else xp.linalg.solve(B, alpha[held]))
         return xp.stack(found)
+
+
+class _Spectrum(_Models):
+    def __init__(self, device: Device, K: Buffer, Cs: Sequence[float]) -> None:
+        values, self._vectors = device.at_length(lambda: device.xp.linalg.eigh(K), len(K))
+        self._inverse = 1 / (values + device.put(1 / np.array(Cs))[:, None])  # (n_Cs, n)
+
+    def _solve(self, sides: Buffer) -> Buffer:
+        return self._vectors @ (self._inverse[:, :, None] * (self._vectors.T @ sides))
+
+    def _blocks(self, held: Buffer) -> Iterator[Buffer]:
+        rows = self._vectors[held]
+        return ((rows * inverse) @ rows.transpose(0, 2, 1) for inverse in self._inverse)
+
+
+class _Factor(_Models):
+    """Cholesky's factor for one C, on the host."""
+
+    def __init__(self, device: Device, K: NDArray[Any], C: float) -> None:
+        H, self._wait = K.copy(), partial(device.at_length, n_rows=len(K))
+        H[np.diag_indices(len(H))] += 1 / C
+        self._upper = self._wait(lambda: cholesky(H.T, overwrite_a=True, check_finite=False))
+
+    def _solve(self, sides: Buffer) -> Buffer:
+        return cho_solve((self._upper, False), sides, check_finite=False)[None]
+
+    @cached_property
+    def _inverse(self) -> NDArray[Any]:
+        """Only its upper half is filled."""
+        return self._wait(lambda: lapack.dpotri(self._upper, overwrite_c=True)[0])
+
+    def _blocks(self, held: Buffer) -> Iterator[Buffer]:
+        rows, columns = held[:, :, None], held[:, None]
+        yield self._inverse[np.minimum(rows, columns), np.maximum(rows, columns)]
+
+
+def _fit(
+    device: Device, K: Buffer, Y: NDArray[Any], Cs: Sequence[float]
+) -> Iterator[tuple[slice, _Models]]:
+    """Yield the models for some of the Cs at a time, with their places."""
+    done = 0
+    if not device.is_card and len(K) > SMALL and len(Cs) <= FEW:
+        with suppress(LinAlgError):  # H is indefinite, or nearly singular
+            for C in Cs:
+                yield slice(done, done + 1), _Factor(device, K, C).fit(device, Y)
+                done += 1
+    if done < len(Cs):
+        yield slice(done, None), _Spectrum(device, K, Cs[done:]).fit(device, Y)
 
 
 class SpectralBatch:
@@ -115,14 +173,19 @@ class SpectralBatch:
         used = np.flatnonzero(self.folds.weights.any(axis=0))
         index = device.put(used)
         K = operands.gram(function, np.float64)[index[:, None], index]
-        spectrum, by_size = _Spectrum(device, K, self._Y[used], ladder.Cs), defaultdict(list)
+        by_size = defaultdict(list)
         for begin, end in pairwise(rows.bounds):
             by_size[end - begin].append(range(begin, end))
-        for size, group in by_size.items():
-            for part in np.array_split(group, -(-len(group) * size // len(used))):
+        parts = [
+            part
+            for size, group in by_size.items()
+            for part in np.array_split(group, -(-len(group) * size // len(used)))
+        ]
+        for rungs, models in _fit(device, K, self._Y[used], ladder.Cs):
+            for part in parts:
                 held = rows.rows[part]
-                residuals = spectrum.residuals(device.xp, device.put(np.searchsorted(used, held)))
-                out[:, part] = self._Y[held] - device.get(residuals)
+                residuals = models.residuals(device.xp, device.put(np.searchsorted(used, held)))
+                out[rungs, part] = self._Y[held] - device.get(residuals)
 
     def _by_fold(self, ladder: Ladder, rows: Electorate, out: NDArray[Any]) -> None:
         device = self.device
@@ -132,6 +195,6 @@ class SpectralBatch:
                 K = operands.gram(function, np.float64)
             train = np.repeat(np.arange(len(self._Y)), self.folds.weights[fold].astype(int))
             index, scored = device.put(train), device.put(rows.rows[begin:end])
-            spectrum = _Spectrum(device, K[index[:, None], index], self._Y[train], ladder.Cs)
-            values = K[index[:, None], scored].T @ spectrum.alpha + spectrum.intercept
-            out[:, begin:end] = device.get(values)
+            own, across = K[index[:, None], index], K[index[:, None], scored].T
+            for rungs, models in _fit(device, own, self._Y[train], ladder.Cs):
+                out[rungs, begin:end] = device.get(across @ models.alpha + models.intercept)
