@@ -97,7 +97,7 @@ def test_rows_that_are_no_records_are_named(read, content, what):
     ("content", "options"),
     [
         (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
-        (TABLE.to_csv(index=False, na_rep="-999"), {"missing": ["-999"]}),
+        (TABLE.to_csv(index=False, na_rep="-999.00"), {"missing": ["-999"]}),
         (TABLE.T.to_csv(header=False), {"transpose": True}),
         ("a,b,c,d\n" + CLEAN, {"header_row": 2}),
         (CLEAN.replace(",", ":"), {"separator": ":"}),

@@ -1,5 +1,7 @@
 """What each column is taken for, and what is done inside the folds."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,7 +19,7 @@ from gpusvm.studies.session import Session
 from gpusvm.studies.trial import Trial
 from gpusvm.tables.giveaways import find_giveaways
 from gpusvm.tables.joining import join_markers
-from gpusvm.tables.model import Schema
+from gpusvm.tables.model import Schema, TableModel
 from gpusvm.tables.roles import assign_roles, named_columns
 
 from .cases import DATA, needs_data
@@ -87,6 +89,7 @@ def test_one_name_spelled_in_two_ways():
         return assign_roles(pd.DataFrame({"x": [1.5, 5, 2], "y": names}), "y").target.tolist()
 
     assert labels("blé", "ble\u0301", "Red  wheat") == ["blé", "blé", "Red wheat"]
+    assert labels("P1_11", "P11_1", "P111") == ["P1_11", "P11_1", "P111"]
     for other in "Red wheat.", "Red_wheat", "RED WHEAT", "Ｒed wheat":
         with pytest.raises(ValueError, match="both 'Red wheat' and"):
             labels("Red wheat", "Barley", other)
@@ -187,6 +190,13 @@ def test_breaks_come_from_the_training_rows():
     )
     cut = trial_of(TABLE, thresholds=[TABLE.y[0]])
     assert cut.y.tolist() == np.where(TABLE.y <= TABLE.y[0], "low", "high").tolist()
+
+
+def test_a_new_genotype_is_not_taken_for_a_known_one():
+    schema = Schema.of(pd.DataFrame({"locus": ["AA", "Aa", "Bb", "clay"]}))
+    echo = TableModel(SimpleNamespace(predict=np.ravel), schema, "y")
+    with pytest.warns(UserWarning, match="unseen category.*'bb'"):
+        assert echo.predict(pd.DataFrame({"Locus": ["Aa", "bb", "CLAY"]})).tolist() == [1, 4, 3]
 
 
 def test_joining_markers():

@@ -77,21 +77,12 @@ class Trial:
         self.schema = Schema.of(data.features)
         self.X = self.schema.encode(data.features)
         self.units, self.n_folds = _units(data, self.X), options.folds or folds
-        if is_continuous(data.target, options):
-            self._strata = self._bins(data.target)
-            self.train, self.test = self._split(np.arange(len(self.X)), self.seed, outer[1])[
-                outer[0]
-            ]
-            self.y, self.classes, self.breaks = learn_target(
-                data.target, self.train, options, classes
-            )
-            self._strata = self.y if self.classes else self._strata
-        else:
-            self.y, self.classes, self.breaks = as_classes(data.target)
-            self._strata = self.y
-            self.train, self.test = self._split(np.arange(len(self.X)), self.seed, outer[1])[
-                outer[0]
-            ]
+        known = None if is_continuous(data.target, options) else as_classes(data.target)
+        self._strata, (fold, n_parts) = known.y if known else self._bins(data.target), outer
+        self.train, self.test = self._split(np.arange(len(self.X)), self.seed, n_parts)[fold]
+        target = known or learn_target(data.target, self.train, options, classes)
+        self.y, self.classes, self.breaks = target
+        self._strata = self.y if self.classes else self._strata
         usual = "accuracy" if self.classes else regression_metric
         self.metric = find_metric(options.metric or usual, len(self.classes))
         self.cv = self.splits()

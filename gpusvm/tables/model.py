@@ -73,7 +73,7 @@ class TableModel:
             column, levels = as_text(column), self.schema.levels[name]
             bare = pd.Series(levels, [plain(level) for level in levels], object)
             bare = bare[~bare.index.duplicated(keep=False)]
-            others = set(column.dropna()) - set(levels)
+            others = {v for v in set(column.dropna()) - set(levels) if len(v) > 2}  # aa is not Aa
             return column.replace({o: bare[plain(o)] for o in others if plain(o) in bare})
         if name not in self.schema.ranges or (is_numeric(column) and not np.isinf(column).any()):
             return column

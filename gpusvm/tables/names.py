@@ -7,8 +7,9 @@ from difflib import get_close_matches
 
 
 def plain(name: str) -> str:
-    """Return a name without its letter case, spacing and last full stop or colon."""
-    return re.sub(r"[\s_]+|[.:]$", "", unicodedata.normalize("NFKC", name).strip().casefold())
+    """Return a name without its letter case, spacing and last full stop. 1_11 is not 11_1."""
+    words = re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+    return re.sub(r"(?<!\d) | (?!\d)|[.:]$", "", words)
 
 
 def listed(names: Sequence[object], most: int = 8) -> str:

@@ -59,12 +59,11 @@ def _parquet(path: Path) -> pd.DataFrame:
 def tidy(frame: pd.DataFrame, source: Any = "The data frame") -> pd.DataFrame:
     """Read a data frame's names and text as those of a file would be."""
     frame = frame.set_axis(_unique(source, [str(name).strip() for name in frame]), axis=1)
-    text = {
-        name: pa.chunked_array([pa.array(column.astype("string"), pa.string())])
-        for name, column in frame.select_dtypes(["object", "string"]).items()
-    }
-    if text:
-        frame[list(text)] = read_columns(text, (), None, True).set_axis(frame.index)
+    text = frame.select_dtypes(["object", "string"]).astype("string")
+    if text.shape[1]:
+        cells = pa.Table.from_pandas(text, preserve_index=False)
+        columns = {name: cells[name].cast(pa.string()) for name in text}
+        frame[list(text)] = read_columns(columns, (), None, True).set_axis(frame.index)
     return frame
 
 
@@ -197,9 +196,9 @@ def read_table(
         raise ValueError(f"{path} names its own columns, so it cannot be transposed.")
     else:
         frame = found.set_axis(np.arange(len(found)) + 1)
-        if missing:
-            numbers = pd.to_numeric(pd.Series(missing), errors="coerce").dropna()
-            frame = frame.mask(frame.isin([*missing, *numbers]))
+    if missing:  # -999 also stands for -999.0
+        numbers = pd.to_numeric(pd.Series(missing), errors="coerce").dropna()
+        frame = frame.mask(frame.isin([*missing, *numbers]))
     if frame.empty:
         raise ValueError(f"{path} has no rows under its header.")
     if numbered:

@@ -18,7 +18,8 @@ MANY = 20  # more distinct values than this, in few rows each, look like names a
 MOST_LEVELS, MOST_CODES = 50, 10  # of a category that nobody declared; of codes that are numbers
 _NAMES_THINGS = re.compile(
     r"(.*[\W_])?id|((plot|sample|entry|line|lot|row|plant|genotype|geno|gen|accession|cultivar"
-    r"|subject|patient|serial)[\W_]*)?(id|no|nr|number|code)?\W*",
+    r"|variety|hybrid|clone|subject|patient|serial)[\W_]*)?"
+    r"(id|no|nr|number|code|name)?\W*",
     re.I,
 )
 
