@@ -41,7 +41,7 @@ def available_memory() -> int:
 
 
 @lru_cache(1)
-def _available(moment: int) -> int:
+def _available(_moment: int) -> int:
     """Asking takes longer than a small fit, so an answer serves for a tenth of a second."""
     left = [psutil.virtual_memory().available]
     for folder, version, limit in _limited_groups():

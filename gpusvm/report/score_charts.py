@@ -67,7 +67,7 @@ def curves(
     for axes, (title, lines) in zip(every, sets.items(), strict=True):
         for name, points in lines.items():
             axes.plot(*points, linewidth=1.3, markersize=3.5, **line(names.index(name)) | style)
-        axes.set(title=short(title, 34) if y else "", xlabel=x, ylabel=y or title)
+        axes.set(title=short(title, 26) if y else "", xlabel=x, ylabel=y or title)
     if len(names) > 1:
         legend(canvas, names)
 

@@ -66,10 +66,11 @@ def panels(canvas: Any, count: int, columns: int = 3, height: float = 2.2, **opt
 
 def log_axis(axis: Any) -> None:
     """Matplotlib's own labels for it are mathematical text, which is turned off."""
-    axis.axes.set(**{f"{axis.axis_name}scale": "log"})
-    axis.set_major_formatter("{x:g}")
     low, high = axis.get_data_interval()
-    axis.set_minor_formatter("{x:g}" if high < 5 * low else "")
+    if high > 15 * low:  # a narrower range reads better as it is
+        axis.axes.set(**{f"{axis.axis_name}scale": "log"})
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter("")
 
 
 def sample(n_rows: int, most: int) -> Any:

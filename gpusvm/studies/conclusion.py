@@ -67,8 +67,8 @@ def _protocol(trial: Trial) -> list[str]:
             f" {trial.X.shape[1]:,} features, and {data.target.name} as the target ({task}). A"
             f" stratified fifth ({len(trial.test):,} rows) was held out, and took no part in any"
             f" choice. Settings were chosen by {trial.metric.label} in {len(trial.cv)}-fold"
-            f" cross-validation (CV) on the other {len(trial.train):,} rows.{kept} Missing numbers"
-            f" ({int(data.features.select_dtypes('number').isna().sum().sum()):,} cells) became the"
+            f" cross-validation (CV) on the other {len(trial.train):,} rows.{kept}"
+            f" {int(np.isnan(trial.X).sum()):,} cells were missing. A missing number became the"
             " median, and categories were one-hot encoded with a level for missing. This, scaling"
             " and every other learnt step were fitted on each fold's training rows alone."
         ),

@@ -87,7 +87,7 @@ def leaderboard(
         f"Means over the same {len(trial.cv)} folds of the training rows. AUC (each class against"
         " the rest), precision, recall and F1 are weighted by class size. Models without"
         " probabilities get their AUC from decision values. A tuned model's scores flatter, as it"
-        " was chosen on these folds."
+        " was chosen on these folds. An SVM's time is its share of a batch."
     )
     ranked = dict(sorted(rows.items(), key=lambda row: -row[1][trial.metric.label]))
     return [

@@ -117,14 +117,12 @@ def readable_rules(trial: Trial, pipeline: Any) -> parts.Items:
         rules[rule + 1] = {"if": condition, "then": outcome, "weight": model.weights_[rule].max()}
 
     panels, first_rules = {}, np.unique(outcomes, return_index=True)[1]
-    for j in np.argsort(
-        -np.ptp(model.centres_, axis=0) / model.widths_.mean(axis=0), kind="stable"
-    )[:4]:
+    for j in np.argsort(-encoded.std(axis=0) * model.centres_.std(axis=0), kind="stable")[:4]:
         x = (
             np.linspace(encoded[:, j].min() - 0.3, encoded[:, j].max() + 0.3, 120) * scale[j]
             + offset[j]
         )
-        title = f"{names[j]} = {levels[j]} (1 if so)" if levels[j] else names[j]
+        title = f"{names[j]} = {levels[j]}" if levels[j] else names[j]
         panels[title] = {
             outcomes[r]: (x, np.exp(-(((x - centres[r, j]) / widths[r, j]) ** 2) / 2))
             for r in first_rules
@@ -138,7 +136,8 @@ def readable_rules(trial: Trial, pipeline: Any) -> parts.Items:
         ),
         score_charts.curves(
             "Membership curves",
-            "Each class's first rule, on the inputs that differ most between rules.",
+            "Each class's first rule, on the inputs that differ most between rules. A category's"
+            " input is 1 where it holds.",
             panels,
             "value",
             "membership",

@@ -45,13 +45,15 @@ def shades(trial: Trial) -> tuple[NDArray[Any], list[Any]]:
 
 
 def telling_numbers(trial: Trial, count: int) -> pd.DataFrame:
-    """Return the numeric columns that differ most between classes, in the table's order."""
+    """Return the numeric columns that differ most between classes. Near copies come last."""
     numbers = trial.data.features.select_dtypes("number")
     if numbers.shape[1] <= count:
         return numbers
     filled = numbers.fillna(numbers.median()).iloc[trial.train]
     merit = np.nan_to_num(f_classif(filled, shades(trial)[0][trial.train])[0])
-    return numbers.iloc[:, np.sort(np.argsort(-merit, kind="stable")[:count])]
+    best = np.argsort(-merit, kind="stable")[: 20 * count]
+    echoes = np.triu(np.abs(np.corrcoef(filled.iloc[:, best], rowvar=False)) > 0.95, 1).any(axis=0)
+    return numbers.iloc[:, np.sort(np.r_[best[~echoes], best[echoes]][:count])]
 
 
 def correlations(numbers: pd.DataFrame) -> Items:
@@ -114,7 +116,10 @@ def confusion(trial: Trial, predicted: Any, name: str, with_metrics: bool = True
         )
         items += [
             Table(
-                f"Counts: {name}", counts, "Actual classes in rows, and predicted ones in columns."
+                f"Counts: {name}",
+                counts,
+                "Actual classes in rows, and predicted ones in columns.",
+                folded=True,
             ),
             Table(
                 f"Metrics by class: {name}",
