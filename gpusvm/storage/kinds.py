@@ -144,7 +144,7 @@ def put_together(name: str, parameters: Any, attributes: Any, primer: Any) -> An
         defaults = inspect.signature(kind).parameters  # for those added since, or not stored
         vars(fresh).update({n: p.default for n, p in defaults.items() if p.default is not p.empty})
     else:
-        known = inspect.signature(kind).parameters
+        known = inspect.signature(kind).parameters.keys() - _NOT_STORED  # memory reads pickles
         fresh = kind(**{n: value for n, value in parameters.items() if n in known})
         if primer is not None or "transformers_" in attributes:
             _prime(fresh, attributes, primer)

@@ -1,10 +1,10 @@
 """Finds the marker columns, in the table itself or in a second one."""
 
+import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from os import PathLike
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,13 @@ def _keep_profiles_together(data: Dataset, markers: list[str]) -> Dataset:
     return replace(data, groups=pd.Series(units, data.target.index, name=name))
 
 
+def _is_table(markers: Any) -> bool:
+    """A name that ends like a file's is one, so that a missing file is reported as such."""
+    if isinstance(markers, str):
+        return os.path.isfile(markers) or markers.lower().endswith((".csv", ".xlsx", ".gz"))
+    return isinstance(markers, pd.DataFrame | os.PathLike)
+
+
 def with_markers(
     session: Session,
     table: pd.DataFrame,
@@ -42,21 +49,10 @@ def with_markers(
     by: str | None,
 ) -> tuple[Dataset, list[str]]:
     """Return the data, and the names of the features that are markers."""
-    group, is_path = session.options.group, isinstance(markers, str | PathLike)
-    looks_like_file = is_path and Path(str(markers)).suffix.lower() in (
-        ".csv",
-        ".tsv",
-        ".txt",
-        ".xlsx",
-        ".gz",
-    )
+    group = session.options.group
     if markers is None:
         names = list(table)
-    elif (
-        isinstance(markers, pd.DataFrame)
-        or looks_like_file
-        or (is_path and Path(str(markers)[:200]).is_file())
-    ):
+    elif _is_table(markers):
         reading = {n: v for n, v in session.options.reading.items() if n in ("encoding", "missing")}
         n_columns = table.shape[1]
         table, group = join_markers(table, session.read(markers, **reading), group)

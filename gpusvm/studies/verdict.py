@@ -17,7 +17,7 @@ from .metrics import TAIL, Resampler
 from .trial import Choice, Trial
 
 N_SHUFFLES, SHUFFLED_ROWS, SCORED_ROWS = 99, 300, 3000
-MOST_RANKED, RANKED_ROWS = 40, 1000
+MOST_RANKED, RANKED_ROWS = 120, 1000
 
 
 def _shuffled(y: NDArray[Any], units: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
@@ -112,7 +112,7 @@ class Verdict:
         """Return the columns to shuffle together: one, or with many, neighbours in the table."""
         names, encoder = self.trial.schema.names, self.model[0]
         used = np.sort(np.r_[encoder.numbers_, encoder.categories_])
-        parts = np.array_split(used, len(used) if len(used) <= MOST_RANKED else MOST_RANKED // 2)
+        parts = np.array_split(used, len(used) if len(used) <= MOST_RANKED else MOST_RANKED // 5)
         return {" to ".join(dict.fromkeys([names[p[0]], names[p[-1]]])): p for p in parts}
 
     def importances(self) -> pd.DataFrame:
