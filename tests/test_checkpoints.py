@@ -236,6 +236,22 @@ def test_the_kept_checkpoint_resumes(path, solved):
     assert found["mean_test_score"] == pytest.approx(expected, abs=0.007)
 
 
+@posix
+def test_a_study_is_killed_and_resumed(tmp_path, monkeypatch):
+    monkeypatch.setattr("gpusvm.report.page.draw", lambda *_: {"image": ""})
+    monkeypatch.setattr("gpusvm.studies.verdict.N_SHUFFLES", 3)
+    (tmp_path / "t.csv").write_text(CLEAN)
+    command = "study", "fuzzy", tmp_path / "t.csv", "--target", "kind", "--max-evals", 8
+    command += "--folds", 2, "--json", "--resume", "--out"
+    with start("-m", "gpusvm", *command, tmp_path / "killed") as process:
+        assert any("on all features" in line for line in process.stderr)
+        process.kill()
+    assert n_stored(tmp_path / "killed/checkpoint.sqlite") > 0
+    resumed, whole = (answer(invoke(*command, tmp_path / name)) for name in ("killed", "whole"))
+    assert resumed == whole
+    assert len({(tmp_path / name / "results.csv").read_text() for name in ("killed", "whole")}) == 1
+
+
 def test_a_command_resumes(tmp_path, solved, monkeypatch):
     (tmp_path / "t.csv").write_text(CLEAN)
     monkeypatch.setattr("gpusvm.report.page.DPI", 30)

@@ -35,11 +35,12 @@ def intervals(canvas: Any, table: pd.DataFrame, label: str, as_bars: bool = Fals
 def landscape(canvas: Any, table: pd.DataFrame, sign: int) -> None:
     """The columns are C, any γ, and the score. With ``sign`` −1, less is better."""
     axes, label = canvas.subplots(), table.columns[-1]
-    table = table.dropna().sort_values(label, ascending=sign > 0)
+    table = table.dropna()[::-1].sort_values(label, ascending=sign > 0, kind="stable")
     x, y, scores = (table.iloc[:, place].to_numpy(float) for place in (0, 1, -1))
     if table.shape[1] > 2:
-        # The poorest third share a colour, which leaves the scale to the good ones.
-        ends = sorted([np.quantile(scores, 0.5 - sign / 6), scores[-1]])
+        # The poorest third of the rest share a colour, which leaves the scale to good ones.
+        below = scores[~np.isclose(scores, scores[-1])]
+        ends = sorted([np.quantile(below, 0.5 - sign / 6) if len(below) else 0, scores[-1]])
         shown = axes.scatter(
             x, y, c=scores, s=np.clip(9000 / len(x), 6, 45), linewidths=0, rasterized=len(x) > 3000,
             cmap="viridis" if sign > 0 else "viridis_r", vmin=ends[0], vmax=ends[1],
@@ -67,6 +68,8 @@ def curves(
     for axes, (title, lines) in zip(every, sets.items(), strict=True):
         for name, points in lines.items():
             axes.plot(*points, linewidth=1.3, markersize=3.5, **line(names.index(name)) | style)
+        if np.ptp(ends := axes.dataLim.intervaly) == 0:  # a flat line
+            axes.set_ylim(ends[0] - 0.01, ends[0] + 0.002)
         axes.set(title=short(title, 26) if y else "", xlabel=x, ylabel=y or title)
     if len(names) > 1:
         legend(canvas, names)

@@ -24,6 +24,7 @@ from gpusvm.tables.names import listed
 from gpusvm.tables.roles import MOST_CODES, Dataset
 
 from .metrics import find_metric
+from .options import Options
 from .session import Session
 from .target import as_classes, is_continuous, learn_target, quantile_bins
 
@@ -72,7 +73,7 @@ class Trial:
         self, data: Dataset, session: Session, *, classes: int | None = None, folds: int = 5,
         regression_metric: str = "r2", outer: tuple[int, int] = (0, 5),
     ) -> None:  # fmt: skip
-        self.data, self.session, self.options = data, session, session.options
+        self.data, self.session = data, session
         options, self.seed = session.options, session.options.seed
         self.schema = Schema.of(data.features)
         self.X = self.schema.encode(data.features)
@@ -89,6 +90,10 @@ class Trial:
         self.choices: list[Choice] = []
         self.devices: dict[str, None] = {}  # that have run a search
         self.trainer = "native"
+
+    @property
+    def options(self) -> Options:
+        return self.session.options
 
     def _bins(self, values: pd.Series) -> NDArray[Any]:
         """Stratify numbers by their units' means, which keeps each unit in one stratum."""

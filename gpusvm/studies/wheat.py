@@ -1,5 +1,6 @@
 """The wheat study: six kernels, their ensemble, and five tuners at equal budgets."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -246,7 +247,8 @@ def _as_published(trial: Trial, score: float, budget: int) -> parts.Items:
         search = SearchCV(
             SVC(), space, optimizer=name.lower(), max_evals=budget, cv=cv, random_state=trial.seed
         )
-        found[f"RBF SVM tuned by {name}"] = search.fit(X, y).predict(X_test)
+        with warnings.catch_warnings(action="ignore"):  # the range is the publication's
+            found[f"RBF SVM tuned by {name}"] = search.fit(X, y).predict(X_test)
     scores = {name: trial.metric.value(y_test, own) for name, own in found.items()}
     faults = (
         "Breaks and scaling were learnt from all rows, the ensemble weighted test predictions by"
