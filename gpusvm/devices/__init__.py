@@ -55,6 +55,10 @@ class Limits:
             trainer=outer.trainer if trainer == "auto" else trainer,
         )
 
+    def beside(self, client: object) -> "Limits":
+        """With a cluster, cards are the workers' business, and not this process's."""
+        return self if client is None else replace(self, device="cpu", trainer="native")
+
     @staticmethod
     def device_for(device: str) -> str:
         return (_limits.get() or _DEFAULTS).device if device == "auto" else device

@@ -56,7 +56,7 @@ def open_cupy() -> tuple[Any, int]:
     except ImportError as error:
         raise NoCardError(
             f"device='cuda' needs an NVIDIA card and CuPy, which cannot be imported ({error}). "
-            "`gpusvm doctor` prints the command that installs it; or use device='cpu'."
+            "Install the extra cuda13 or cuda12, as `gpusvm doctor` shows; or use device='cpu'."
         ) from error
     try:
         return cupy, cupy.cuda.runtime.getDeviceCount()

@@ -34,7 +34,7 @@ def _import_cuml() -> Any:
     except ImportError as error:
         raise ValueError(
             f"trainer='cuml' needs cuML, which cannot be imported ({error}). "
-            "`gpusvm doctor` prints the command that installs it; or use trainer='native'."
+            "Install the extra cuml, as `gpusvm doctor` shows; or use trainer='native'."
         ) from error
 
 

@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from copy import copy, deepcopy
-from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from time import perf_counter
@@ -100,11 +99,9 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator, ABC):
         given = getattr(self, "random_state", None)
         return evaluate.journal.seed if given is None and evaluate.journal else given
 
-    def _limits(self, here: bool = False) -> Limits:
-        """With a cluster, cards are the workers' business, and not this process's."""
+    def _limits(self) -> Limits:
         sizes = self.n_jobs, self.memory_limit, self.device_memory_limit
-        limits = Limits(*sizes, self.device, self.trainer)
-        return replace(limits, device="cpu", trainer="native") if here and self.client else limits
+        return Limits(*sizes, self.device, self.trainer)
 
     def __sklearn_clone__(self) -> Self:
         """A connection cannot be copied, so clones share it."""
@@ -141,7 +138,7 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator, ABC):
 
         ``groups`` goes to the splitter, and any other keyword to the estimator's ``fit``.
         """
-        limits, size = self._limits(here=True), self._size()
+        limits, size = self._limits().beside(self.client), self._size()
         with section_of(self.checkpoint) as section:
             task, journal = self._task(X, y, params, None, section)
             work = partial(self._evaluate, task, journal)

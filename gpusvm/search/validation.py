@@ -78,7 +78,7 @@ def _run(task: Task, n_jobs: int | None, repeats: int, work: Any) -> Any:
     if not _is_search(task.estimator):
         return on_workbench(task, task.estimator, Limits(n_jobs), repeats, repeats, work)
     search = task.estimator
-    limits, (n_candidates, n_batches) = search._limits(here=True), search._size()
+    limits, (n_candidates, n_batches) = search._limits().beside(search.client), search._size()
     limits = limits if n_jobs is None or search.n_jobs else replace(limits, n_jobs=n_jobs)
     n_searches = repeats * len(task.splits)
     return on_workbench(

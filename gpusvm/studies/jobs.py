@@ -37,7 +37,7 @@ def _finished(function: Any, jobs: list[Named], options: Options, in_turn: bool)
     elif in_turn:
         yield from map(partial(_run, function, limits), jobs)
     else:
-        count = max(2, n_threads(None))  # with one, joblib would run them in this session
+        count = max(2, n_threads(None))  # with one, joblib would run them in this process
         share = replace(limits, n_jobs=1, memory_limit=open_device("cpu").budget // count)
         work = delayed(partial(_run, function, share))
         yield from Parallel(count, return_as="generator_unordered")(map(work, jobs))

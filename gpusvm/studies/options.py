@@ -58,7 +58,5 @@ class Options:
             raise ValueError("Choose one of --classes, --thresholds and --task regression.")
         self.limits()
 
-    def limits(self, here: bool = False) -> Limits:
-        """With a cluster, cards are the workers' business, and not this process's."""
-        placement = ("cpu", "native") if here and self.client else (self.device, self.trainer)
-        return Limits(None, self.memory_limit, self.device_memory_limit, *placement)
+    def limits(self) -> Limits:
+        return Limits(None, self.memory_limit, self.device_memory_limit, self.device, self.trainer)

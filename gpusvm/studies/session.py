@@ -53,7 +53,7 @@ class Session:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(warnings.catch_warnings())
-            stack.enter_context(self.options.limits(here=True).applied())
+            stack.enter_context(self.options.limits().beside(self.options.client).applied())
             warnings.showwarning = partial(self._note, warnings.showwarning)
             warnings.filterwarnings("always", category=UserWarning, module="gpusvm")
             quieten()
