@@ -27,6 +27,10 @@ def steps(options: argparse.Namespace) -> list[tuple[str, list[str], int]]:
         return [sys.executable, "-m", "benchmarks.gpu_steps", name, *flags]
 
     tests = ["-k", "emulator and test_regression"] if options.rehearse else ["-m", "card"]
+    # The other tests import readers and report writers, which a machine with a card may lack.
+    tests += [
+        f"tests/test_{name}.py" for name in ("cuda", "cuda_host", "cuml", "least_squares", "models")
+    ]
     sanitizer = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
     return [
         ("doctor", own("doctor"), 70),
