@@ -245,6 +245,13 @@ def test_results_are_never_silently_overwritten(results):
     }
 
 
+def test_a_refused_run_does_not_claim_its_folder(tune, tmp_path):
+    for _ in range(2):
+        assert (
+            "needs a memory limit" in tune(CLEAN, "--out", tmp_path, "--memory-limit", "1kB").stderr
+        )
+
+
 def test_predict_matches_columns_by_name(results, predict):
     folder, table = results
     new = table.drop(columns="kind").assign(

@@ -79,9 +79,10 @@ class Session:
             )
         out = Path(options.out)
         path, found = out / folder.CHECKPOINT, folder.existing_results(out)
-        if not options.overwrite and not (options.resume and path.exists()):
-            remedy = "use --resume to go on with that run, " * path.exists()
-            folder.refuse_to_overwrite(out, found + [path] * path.exists(), remedy)
+        has_work = path.exists() and path.stat().st_size > 0  # an early error leaves it empty
+        if not options.overwrite and not (options.resume and has_work):
+            remedy = "use --resume to go on with that run, " * has_work
+            folder.refuse_to_overwrite(out, found + [path] * has_work, remedy)
         return path
 
     def section(self, name: str) -> Section | None:
