@@ -69,4 +69,4 @@ def predict_file(
             True,
         )
     elif not out:
-        write_csv(found, sys.stdout)
+        write_csv(found, sys.stdout.buffer)  # as UTF-8, whatever the locale

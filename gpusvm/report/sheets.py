@@ -15,7 +15,7 @@ MOST_ROWS, MOST_COLUMNS = 1_000_000, 16_000  # of a sheet
 _FORMULA = re.compile(r"\s*[=@]|\s*[+-](?!\d+\.?\d*$).|[\t\r]", re.S)
 
 
-def write_csv(frame: pd.DataFrame, destination: Path | IO[str]) -> None:
+def write_csv(frame: pd.DataFrame, destination: Path | IO[bytes]) -> None:
     """CSV has no types, so text that a spreadsheet would run gets a leading apostrophe."""
 
     def guarded(value: Any) -> Any:
