@@ -79,8 +79,9 @@ _limits: ContextVar[Limits | None] = ContextVar("limits", default=None)
 
 def open_device(name: str) -> Device:
     """Return the device named "cpu", "cuda" or "cuda:N", held to the current limits."""
-    limits = Limits.current() if name == "cpu" else Limits.current(name)
     if name == "cpu":
+        limits = Limits.current()
         return Cpu(limits.n_jobs, limits.memory_limit)
+    limits = Limits.current(name)
     index = name.partition(":")[2] or (limits.rank and limits.rank % max(1, open_cupy()[1]))
     return Cuda(int(index), limits.device_memory_limit)

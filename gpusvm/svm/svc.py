@@ -121,10 +121,10 @@ class SVC(ClassifierMixin, BaseSVM):
         """Return the class of each row."""
         if self.break_ties:
             check_is_fitted(self)
-        if self.break_ties and self.decision_function_shape == "ovo":
-            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        if self.break_ties and len(self.classes_) > 2:
-            return like_input(self.classes_[self._confidences(X).argmax(axis=1)], X)
+            if self.decision_function_shape == "ovo":
+                raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+            if len(self.classes_) > 2:
+                return like_input(self.classes_[self._confidences(X).argmax(axis=1)], X)
         labels = self._decide(X, keep_values=False)
         return like_input(self.classes_[labels], X)
 

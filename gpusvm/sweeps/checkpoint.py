@@ -156,7 +156,7 @@ class Section(NamedTuple):
 
     def begin(self, settings: dict[str, str], state: dict[str, Any]) -> None:
         """Refuse other settings than the stored ones. Nothing is written unless they agree."""
-        found = self.file.read("SELECT settings FROM sections WHERE name = ?", self.name)
+        found = self.file.read("SELECT settings, state FROM sections WHERE name = ?", self.name)
         stored = json.loads(found[0][0]) if found else settings
         changes = [
             f"{name} ({stored.get(name, 'the default')} then, {settings.get(name, 'the default')}"
@@ -169,7 +169,7 @@ class Section(NamedTuple):
                 f"The checkpoint {self.file.path} was made with other {'; '.join(changes[:4])}. It "
                 "was left untouched: go back to those, or start afresh with another file."
             )
-        if not found or state != self.state():
+        if not found or state != json.loads(found[0][1]):
             values = self.name, json.dumps(settings), json.dumps(state)
             self.file.write(
                 "INSERT OR REPLACE INTO sections VALUES (?, ?, ?)", *values, urgent=False
