@@ -151,7 +151,7 @@ def _least_squares(n: int) -> Call:
         "KernelRidge": KernelRidge(kernel="rbf", gamma=0.1),
     }
     runs = {name: partial(model.fit, X, y) for name, model in models.items()}
-    return Call(runs, gap=lambda a, b: abs(a.score(X, y) - b.score(X, y)))
+    return Call(runs, 2, lambda a, b: abs(a.score(X, y) - b.score(X, y)))
 
 
 def _least_squares_search(n: int) -> Call:
