@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from sklearn.preprocessing import scale
 
 from .contenders import Work
 
-Data: TypeAlias = tuple[Any, Any]
+type Data = tuple[Any, Any]
 
 
 @dataclass

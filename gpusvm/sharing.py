@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 
-T = TypeVar("T")
 MOST_KEPT, MOST_BYTES = 256, 2**28
 _kept: ContextVar[dict[str, Any] | None] = ContextVar("kept", default=None)
 
@@ -21,7 +20,7 @@ def sharing(kept: dict[str, Any] | None = None) -> Iterator[None]:
         _kept.reset(token)
 
 
-def shared(inputs: Any, n_bytes: int, compute: Callable[[], T]) -> T:
+def shared[T](inputs: Any, n_bytes: int, compute: Callable[[], T]) -> T:
     """Return ``compute()``, or within a search its earlier result for equal inputs.
 
     ``n_bytes`` is about the size of the result.

@@ -5,27 +5,25 @@ Numba records whose pointers are typed. Every scalar field takes eight bytes.
 """
 
 from functools import cache
-from typing import Any, Generic, TypeAlias, TypeVar, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 import numpy as np
 
-T = TypeVar("T")
 
-
-class Ptr(Generic[T]):
+class Ptr[T]:
     """A raw pointer to values or structures in the memory of the device that runs the kernel."""
 
     __getitem__: Any
     __setitem__: Any
 
 
-F32: TypeAlias = Ptr[np.float32]
-F64: TypeAlias = Ptr[np.float64]
-I32: TypeAlias = Ptr[np.int32]
-Lanes: TypeAlias = Any  # one value per lane: a vector on the CPU, a scalar in each CUDA thread
+type F32 = Ptr[np.float32]
+type F64 = Ptr[np.float64]
+type I32 = Ptr[np.int32]
+type Lanes = Any  # one value per lane: a vector on the CPU, a scalar in each CUDA thread
 
 
-StructClass: TypeAlias = Any  # a subclass of Struct; mypy denies that type[Struct] is hashable
+type StructClass = Any  # a subclass of Struct; mypy denies that type[Struct] is hashable
 
 
 class Struct:
@@ -34,6 +32,7 @@ class Struct:
 
 def pointee(annotation: Any) -> Any:
     """Return what a field points to, or None if it is not a pointer."""
+    annotation = getattr(annotation, "__value__", annotation)  # which a `type` statement wraps
     return get_args(annotation)[0] if get_origin(annotation) is Ptr else None
 
 

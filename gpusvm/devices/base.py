@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -13,8 +13,7 @@ from gpusvm.kernels.structs import StructClass, dtype_of
 
 from .waiting import interruptibly
 
-Buffer: TypeAlias = Any  # an array in a device's memory
-T = TypeVar("T")
+type Buffer = Any  # an array in a device's memory
 MEMORY_SHARE = 0.5  # of the free memory: the default budget
 QUICK_ROWS = 1000  # LAPACK is done with a matrix of this size within a second
 
@@ -82,7 +81,7 @@ class Device(ABC):
     def launch(self, job: StructClass, address: int, teams: Teams, stop: Buffer) -> None:
         """Run a job to its end. On an interrupt, set ``stop`` and wait for the teams to return."""
 
-    def at_length(self, work: Callable[[], T], n_rows: int) -> T:
+    def at_length[T](self, work: Callable[[], T], n_rows: int) -> T:
         """Factorise a matrix of so many rows, in a way that Ctrl-C can end."""
         return interruptibly(work) if n_rows > QUICK_ROWS and not self.is_card else work()
 
@@ -101,7 +100,7 @@ class Device(ABC):
                 f"{_size(self.budget)}. {advice}".strip()
             )
 
-    def retrying(self, work: Callable[[], T]) -> T:
+    def retrying[T](self, work: Callable[[], T]) -> T:
         """Do work that sizes itself by the budget, halving that whenever memory runs out."""
         while True:
             try:

@@ -4,14 +4,11 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextvars import copy_context
 from threading import Thread
-from typing import TypeVar
 
 from sklearn import config_context, get_config
 
-T = TypeVar("T")
 
-
-def interruptibly(work: Callable[[], T]) -> T:
+def interruptibly[T](work: Callable[[], T]) -> T:
     """Run LIBSVM or LAPACK on another thread. After an interrupt, it finishes there unheeded."""
     outcome: Future[T] = Future()
     config = get_config()

@@ -7,7 +7,7 @@ which a team solves in order over all folds and rungs, sharing kernel rows and w
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,7 @@ from .plan import Shape, make_plan
 from .spaces import SPACE_SHARE, least_budget, solve_spaces
 
 # Another trainer: it returns β for a ladder, (n_folds, n_rungs, the padded variables of all pairs).
-Proposer: TypeAlias = Callable[[Pairs, Folds, Ladder], Buffer]
+type Proposer = Callable[[Pairs, Folds, Ladder], Buffer]
 
 LARGEST_C = 1e30  # stands for infinity
 LEAST_SHARERS = 8  # may join one chain; more would mostly wait for its anchors, unless idle anyway

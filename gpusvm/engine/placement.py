@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from gpusvm.devices import CardFault, Device, Limits, NoCardError, open_device
 from gpusvm.devices.cpu import usable_cores
@@ -16,7 +16,6 @@ from gpusvm.devices.cuda import Cuda, card_of
 
 from .checks import self_check
 
-T = TypeVar("T")
 SELF_CHECK_SECONDS = 10.0  # for one launch; it should take milliseconds
 
 # Seconds on one CPU core, fitted to the benchmarks' grid searches.
@@ -119,7 +118,7 @@ def note_device(device: Device) -> Device:
     return device
 
 
-def run_on(limits: Limits, load: Load, work: Callable[[Device], T], source: Any = None) -> T:
+def run_on[T](limits: Limits, load: Load, work: Callable[[Device], T], source: Any = None) -> T:
     """Do some work on the device that the limits name. ``source`` is its input, if on a card.
 
     If a card is at fault, "auto" warns and does the work again on the CPU.
@@ -148,7 +147,7 @@ def stays_on_host(device: str, source: Any) -> bool:
     return Limits.device_for(device) in ("auto", "cpu") and card_of(source) is None
 
 
-def predict_on(device: str, load: Load, work: Callable[[Device], T], source: Any) -> T:
+def predict_on[T](device: str, load: Load, work: Callable[[Device], T], source: Any) -> T:
     """Run a fitted model, which may have been trained on a card that this machine lacks."""
     try:
         return run_on(Limits.current(device, "native"), load, work, source)

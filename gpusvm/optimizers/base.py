@@ -1,15 +1,15 @@
 """What the optimisers share."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Protocol, TypeAlias, runtime_checkable
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gpusvm.parameters import check_count
 
-Points: TypeAlias = NDArray[np.float64]  # (population, n_dims), in the unit cube
-Scores: TypeAlias = NDArray[np.float64]
+type Points = NDArray[np.float64]  # (population, n_dims), in the unit cube
+type Scores = NDArray[np.float64]
 GENERATIONS = 10  # the default population leaves at least this many
 SMALLEST = 4  # differential evolution needs a member, the best and two others
 

@@ -9,7 +9,7 @@ import inspect
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 from gpusvm.svm.targets import Targets
 
-Scores: TypeAlias = NDArray[np.float64]  # one for each model
+type Scores = NDArray[np.float64]  # one for each model
 _BY_CLASS = {
     metrics.precision_score, metrics.recall_score, metrics.f1_score, metrics.fbeta_score,
     metrics.jaccard_score,

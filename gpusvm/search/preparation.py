@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -23,7 +23,6 @@ from .scoring import Scoring
 from .task import Rows, Split, Task, last_step, n_rows
 from .workbench import Workbench
 
-T = TypeVar("T")
 NO_FITS = "No fits were performed. Was the CV iterator empty? Were there no candidates?"
 
 
@@ -105,7 +104,7 @@ def weigh(
     return chosen, Load.of_training(n_rows(task.X), n_features, n_classes, n_fits, n_batches)
 
 
-def on_workbench(
+def on_workbench[T](
     task: Task, estimator: Any, limits: Limits, n_candidates: int, n_batches: int,
     work: Callable[[Workbench], T],
 ) -> T:  # fmt: skip

@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from .task import Candidate, Task
 
 TIMES = ("fit", "time"), ("score", "time")
 DONE, UNFINISHED = ("fit", "done"), ("fit", "unconverged")  # tables of flags
-Cells: TypeAlias = tuple[list[int], list[int]]  # some rows, in some folds
+type Cells = tuple[list[int], list[int]]  # some rows, in some folds
 
 
 class Packet(NamedTuple):

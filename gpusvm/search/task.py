@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,9 +15,9 @@ from gpusvm.devices.waiting import interruptibly
 
 from .scoring import Routed, Scoring
 
-Candidate: TypeAlias = dict[str, Any]
-Rows: TypeAlias = NDArray[np.intp]
-Split: TypeAlias = tuple[Rows, Rows]
+type Candidate = dict[str, Any]
+type Rows = NDArray[np.intp]
+type Split = tuple[Rows, Rows]
 
 
 def n_rows(data: Any) -> int:

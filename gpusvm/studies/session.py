@@ -9,7 +9,7 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 from time import perf_counter
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import pandas as pd
 
@@ -22,7 +22,7 @@ from gpusvm.tables.roles import Dataset, assign_roles
 
 from .options import Options
 
-Source: TypeAlias = str | PathLike[str] | pd.DataFrame
+type Source = str | PathLike[str] | pd.DataFrame
 
 
 def quieten() -> None:

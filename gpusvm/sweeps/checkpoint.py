@@ -43,7 +43,9 @@ class Checkpoint:
         if not self.path.parent.is_dir():
             raise CheckpointError(f"There is no folder {self.path.parent} for the checkpoint.")
         with self._explained():
-            self._db = sqlite3.connect(path, 0, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(
+                path, timeout=0, isolation_level=None, check_same_thread=False
+            )
         try:
             with self._explained():
                 self._claim()

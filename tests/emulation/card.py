@@ -7,6 +7,7 @@ both sides. Blocks take turns, so they compete for the work queue.
 
 import ctypes
 import sys
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
@@ -20,6 +21,12 @@ from .memory import KernelFault, Memory, Pointer, array_starts, fields
 from .ptx import Lane
 
 BARRIER = object()
+
+
+@cache
+def call_sites(code):
+    """Return each instruction's place in the source. Python may compile one call several times."""
+    return list(code.co_positions())
 
 
 class Block:
@@ -59,7 +66,7 @@ class Card:
         assert mask == cuda.ALL_LANES
         frame, site, first = sys._getframe(2), [], self.threadIdx.x // WARP * WARP
         while frame:
-            site.append((id(frame.f_code), frame.f_lasti))
+            site.append((id(frame.f_code), call_sites(frame.f_code)[frame.f_lasti // 2]))
             frame = frame.f_back
         return getcurrent().parent.switch((site, value))[first : first + WARP]
 
