@@ -4,6 +4,7 @@ This is the only file that touches numba-cuda. Run it through ``ci/ptx``.
 """
 
 import re
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from types import SimpleNamespace
 from unittest import mock
@@ -14,9 +15,10 @@ import numpy as np
 vars(np).setdefault("row_stack", np.vstack)
 
 from gpusvm.kernels.cuda import entry, rebuild  # noqa: E402
-from gpusvm.kernels.jobs import SHIPPED, SolveJob  # noqa: E402
+from gpusvm.kernels.jobs import SHIPPED, ChipJob, SolveJob  # noqa: E402
 from gpusvm.kernels.sources import ptx_path, source_digest  # noqa: E402
 from numba import cuda, types  # noqa: E402
+from numba.cuda import libdevice  # noqa: E402, F401
 from numba.cuda.core import imputils  # noqa: E402
 from numba.cuda.cpython import rangeobj  # noqa: E402
 from numba.cuda.cudadrv.nvvm import CompilationUnit  # noqa: E402
@@ -26,6 +28,7 @@ from numba.cuda.models import register_model  # noqa: E402
 from gpusvm.kernels import pointers  # noqa: E402
 
 OLDEST_CARD = (7, 5)  # drivers compile this PTX for any later card
+LIGHT_REGISTERS = 64  # with these, 32 warps fit on a multiprocessor
 # NVVM would copy these into each of their callers, and the solver would take a driver over a minute
 # to load. With more calls than these, or with unrolled loops, it spills registers.
 CALLED = "_column|_fetch|settle|smo"
@@ -33,7 +36,7 @@ CALLED = "_column|_fetch|settle|smo"
 
 def annotate(module: bytes, roll: bool) -> bytes:
     """Add to a module's LLVM what numba-cuda has no options for."""
-    text = re.sub(r"(?m)^(@\S*_cudapy_smem\S* =)", r"\1 internal", module.decode())
+    text = re.sub(r"(?m)^(@\S*_cudapy_smem\S* =)(?! external)", r"\1 internal", module.decode())
     # No barrier may be copied into both arms of a branch that only the leader takes.
     text = re.sub(r'(?m)^((?:define|declare) .*@"_ZN6gpusvm.*\))(.*)$', r"\1 convergent\2", text)
     if roll:
@@ -71,6 +74,11 @@ def build(job: type, width: int) -> str:
     ptx = re.sub(r"(?m)^\.common .*\n", "", ptx)  # Numba's unused environment variables
     # The width is compiled in, so the driver must refuse a launch with any other.
     directives = f".reqntid {width}, 1, 1\n"
+    if job is ChipJob:  # the host chooses how many warps share a block
+        directives = ".maxntid 1024, 1, 1\n"
+        ptx = ptx.replace("div.approx.f32", "div.approx.ftz.f32")  # no divisor there is subnormal
+    elif job is not SolveJob:
+        directives += f".maxnreg {LIGHT_REGISTERS}\n"
     if job is SolveJob:  # it needs every register that it can get
         directives += ".minnctapersm 1\n"
         ptx = ptx.replace(".address_size 64\n", '.address_size 64\n.pragma "nounroll";\n')
@@ -82,5 +90,8 @@ def build(job: type, width: int) -> str:
 
 
 if __name__ == "__main__":
+    wanted = [
+        (job, width) for job, width in SHIPPED if job.__name__ in sys.argv or not sys.argv[1:]
+    ]
     with ProcessPoolExecutor(max_tasks_per_child=1) as pool:
-        print(*pool.map(build, *zip(*SHIPPED, strict=True)), sep="\n")
+        print(*pool.map(build, *zip(*wanted, strict=True)), sep="\n")

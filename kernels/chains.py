@@ -1,14 +1,14 @@
 """Solves a chain of related problems, each from the solution of an earlier one."""
 
-from math import inf
-
 from .gradient import assist, set_busy, settle
 from .jobs import (
     CONVERGED,
-    GRANULE,
+    DENSE_ROWS,
     MAX_SHARED_ROWS,
-    NOT_FINITE,
-    UNCONVERGED,
+    PAUSED,
+    PAUSED_ON_PLAIN_PATH,
+    SOLVED,
+    UNTOUCHED,
     Chain,
     Machine,
     Problem,
@@ -16,85 +16,27 @@ from .jobs import (
     SolveJob,
     SolveSpace,
 )
-from .loops import copy, padded
+from .loops import copy
 from .newton import hold_out, keep_as_base
 from .programme import make_feasible, survey
+from .reports import allocate, machine_of, report
 from .rows import resize, use_kernel
 from .signals import stopped, wait_for
-from .solver import DENSE_ROWS, solve, solve_plainly, try_newton
+from .solver import solve, solve_plainly, try_newton
 from .starts import depends_on_path, forget_gradient, grow, set_bounds, start_cold
 from .team import (
     WIDTH,
-    append,
     at,
     claim,
-    fma,
-    gather,
     inline,
     item,
     leader,
-    load,
     pause,
-    positions,
-    publish,
+    post,
     read,
     routine,
-    spread,
-    store,
     sync,
-    team_sum,
-    where,
 )
-
-FLOAT32_ERROR = 2.0**-25
-
-
-@routine
-def _allocate(job: SolveJob, n: int) -> int:
-    """Return the offset of room for n values in the job's ``support`` and ``coef``."""
-    return claim(job.n_used, (n + GRANULE - 1) // GRANULE) * GRANULE
-
-
-@routine
-def _report(
-    job: SolveJob,
-    whole: Programme,
-    machine: Machine,
-    tol: float,
-    gap: float,
-    intercept: float,
-    steps: int,
-) -> None:
-    count, bounded, listed, squares = 0, positions(0) * 0, whole.listed, spread(0.0)
-    sync()
-    for t in range(0, whole.length, WIDTH):
-        beta = load(whole.beta, t)
-        count = append(listed, count, t, beta != 0.0)
-        at_bound = (beta == load(whole.lo, t)) | (beta == load(whole.hi, t))
-        bounded = bounded + where(at_bound & (beta != 0.0), 1, 0)
-        term = beta * load(whole.diagonal, t)
-        squares = fma(term, term, squares)
-    offset = _allocate(job, padded(count))
-    support, coef = at(job.support, offset), at(job.coef, offset)
-    sync()
-    for t in range(0, count, WIDTH):
-        index = where(positions(t) < count, load(listed, t), 0)
-        store(support, t, gather(whole.columns.index, index))
-        store(coef, t, gather(whole.beta, index))
-    n_bounded = team_sum(bounded)
-    # Rounding K to float32, as LIBSVM also does, can shift decisions by more than the margin.
-    trusted = gap < tol and team_sum(squares) * FLOAT32_ERROR**2 < 1.0
-    if leader():
-        machine.support, machine.coef, machine.n_support = support, coef, count
-        machine.n_bounded, machine.steps = n_bounded, steps
-        machine.gap, machine.intercept = gap, intercept
-        machine.status = CONVERGED if trusted else UNCONVERGED if gap < inf else NOT_FINITE
-    sync()
-
-
-@inline
-def _machine(job: SolveJob, chain: Chain, index: int) -> Machine:
-    return item(chain.machines, item(job.problems, index).cell * job.n_pairs)
 
 
 @inline
@@ -134,7 +76,7 @@ def _keep_state(job: SolveJob, chain: Chain, machine: Machine, space: SolveSpace
     """Leave an anchor's β and gradient where its children will find them."""
     whole, state = space.whole, space.anchor
     if chain.is_shared:
-        state = at(job.coef, _allocate(job, 2 * whole.length))
+        state = at(job.coef, allocate(job, 2 * whole.length))
     copy(state, whole.beta, whole.length)
     copy(at(state, whole.length), whole.gradient, whole.length)
     if leader():
@@ -146,12 +88,12 @@ def _start(job: SolveJob, chain: Chain, problem: Problem, whole: Programme) -> N
     """Take over the parent's solution, and its gradient if the kernel is the same."""
     if problem.parent < 0:
         start_cold(whole, chain)
-        if job.start_stride:
-            copy(whole.beta, at(chain.starts, problem.cell * job.start_stride), whole.length)
+        if job.is_proposed:
+            copy(whole.beta, at(chain.betas, problem.cell * job.state_stride), whole.length)
         return
     parent = item(job.problems, problem.parent)
     if parent.is_anchor:
-        state = _machine(job, chain, problem.parent).state
+        state = machine_of(job, chain, problem.parent).state
         copy(whole.beta, state, whole.length)
         copy(whole.settled, state, whole.length)
         copy(whole.gradient, at(state, whole.length), whole.length)
@@ -162,73 +104,106 @@ def _start(job: SolveJob, chain: Chain, problem: Problem, whole: Programme) -> N
 
 
 @routine
-def _solve_problem(job: SolveJob, chain: Chain, p: int, space: SolveSpace, has_base: bool) -> bool:
-    """Solve and report. Returns whether the tableau now holds a base that folds can start from."""
-    problem, machine = item(job.problems, p), _machine(job, chain, p)
-    whole, tol, stop, steps, plain = space.whole, chain.tol, job.queue.stop, 0, job.plain != 0
+def _solve_problem(
+    job: SolveJob, chain: Chain, p: int, stage: int, space: SolveSpace, has_base: bool
+) -> tuple[int, int, bool]:
+    """Solve and report, or else pause after a launch's steps.
+
+    Returns the next stage, the steps taken, and whether the tableau now holds a base for folds.
+    """
+    problem, machine = item(job.problems, p), machine_of(job, chain, p)
+    whole, tol, stop, steps, taken = space.whole, chain.tol, job.queue.stop, 0, 0
+    is_new, plain = stage == UNTOUCHED, job.plain != 0 or stage == PAUSED_ON_PLAIN_PATH
+    place = problem.cell * job.state_stride
+    kept_beta, kept_gradient = at(chain.betas, place), at(chain.gradients, place)
     gap = intercept = 0.0
     set_bounds(whole, chain, problem)
+    if not is_new:
+        steps = machine.steps
+        copy(whole.beta, kept_beta, whole.length)
+        copy(whole.settled, kept_beta, whole.length)
+        copy(whole.gradient, kept_gradient, whole.length)
+    budget = min(chain.max_steps - steps, job.launch_steps)
     if not plain:
-        _start(job, chain, problem, whole)
-        if job.n_problems == 1 and whole.n <= DENSE_ROWS and not job.start_stride:
-            # A small single fit costs little on LIBSVM's path, and then ends on its very numbers.
-            steps = solve_plainly(space, tol, 4 * whole.n + 100, stop)
-        elif has_base and not problem.is_anchor:
-            steps = hold_out(space.tableau, whole, tol)
-        make_feasible(whole, 0.0)
-        settle(whole)
-        steps += solve(space, tol, chain.max_steps, stop)
+        if is_new:
+            _start(job, chain, problem, whole)
+            if job.n_problems == 1 and whole.n <= DENSE_ROWS and not job.is_proposed:
+                # A small fit costs little on LIBSVM's path, and then ends on its very numbers.
+                steps = solve_plainly(space, tol, 4 * whole.n + 100, stop)
+            elif has_base and not problem.is_anchor:
+                steps = hold_out(space.tableau, whole, tol)
+            make_feasible(whole, 0.0)
+            settle(whole)
+        taken = solve(space, tol, budget, stop)
         if problem.is_anchor:
             may_share = job.n_nested_folds > 0 and not chain.is_shared
             has_base = may_share and _share_tableau(space, job.n_nested_folds, tol)
             _keep_state(job, chain, machine, space)
         gap, intercept, _ = survey(whole)
-        plain = depends_on_path(job, whole, chain, gap, intercept)
+        is_over = not gap >= tol or steps + taken >= chain.max_steps
+        plain = is_new = is_over and depends_on_path(job, whole, chain, gap, intercept)
     if plain:
-        start_cold(whole, chain)
-        steps = solve_plainly(space, tol, chain.max_steps, stop)
+        if is_new:
+            start_cold(whole, chain)
+            steps, budget = 0, min(chain.max_steps, job.launch_steps)
+        taken = solve_plainly(space, tol, budget, stop)
         gap, intercept, _ = survey(whole)
-    _report(job, whole, machine, tol, gap, intercept, steps)
-    return has_base
+    steps += taken
+    if gap >= tol and taken >= job.launch_steps and steps < chain.max_steps:
+        copy(kept_beta, whole.beta, whole.length)
+        copy(kept_gradient, whole.gradient, whole.length)
+        if leader():
+            machine.steps = steps
+        return PAUSED_ON_PLAIN_PATH if plain else PAUSED, taken, has_base
+    report(job, whole, machine, tol, gap, intercept, steps)
+    return SOLVED, taken, has_base
 
 
 @routine
-def _work_on(job: SolveJob, chain: Chain, space: SolveSpace) -> None:
-    """Take runs of a chain's problems until none is left. No result depends on who takes which."""
-    whole, stop, solved = space.whole, job.queue.stop, at(chain.progress, 1)
+def _work_on(job: SolveJob, chain: Chain, space: SolveSpace, spent: int) -> int:
+    """Take runs of a chain's problems until none is left. No result depends on who takes which.
+
+    ``spent`` counts the team's steps in this launch, and is returned with these added.
+    """
+    whole, stop, stages = space.whole, job.queue.stop, at(chain.progress, 1)
     kernel, has_base = -1, False
-    while True:
+    while spent < job.launch_steps:
         first = claim(chain.progress, 1) * job.run_length
         if first >= job.n_problems or stopped(stop):
-            return
-        if kernel < 0:
-            copy(whole.columns.index, chain.rows, resize(whole, chain.n))
+            break
         for p in range(first, first + job.run_length):
-            problem = item(job.problems, p)
+            problem, stage = item(job.problems, p), read(at(stages, p))
+            if stage == SOLVED:
+                continue
             below = problem.smaller_c
             for earlier in problem.parent, below:
-                if chain.is_shared and earlier >= 0 and not wait_for(at(solved, earlier), stop):
-                    return
-            if below < 0 or not _reuse(_machine(job, chain, p), _machine(job, chain, below)):
-                if problem.kernel != kernel:
-                    kernel = problem.kernel
-                    use_kernel(whole, at(chain.kernels, kernel))
-                has_base = _solve_problem(job, chain, p, space, has_base)
-            if chain.is_shared:
-                publish(at(solved, p))
+                if chain.is_shared and earlier >= 0 and not wait_for(at(stages, earlier), stop):
+                    return spent
+            if below >= 0 and _reuse(machine_of(job, chain, p), machine_of(job, chain, below)):
+                post(at(stages, p), SOLVED)
+                continue
+            if kernel < 0:
+                copy(whole.columns.index, chain.rows, resize(whole, chain.n))
+            if problem.kernel != kernel:
+                kernel = problem.kernel
+                use_kernel(whole, at(chain.kernels, kernel))
+            reached, taken, has_base = _solve_problem(job, chain, p, stage, space, has_base)
+            post(at(stages, p), reached)
+            spent += taken + whole.n // WIDTH
+    return spent
 
 
 @routine
 def run_solve(job: SolveJob, team: int) -> None:
     """Solve chains until none is left, and then help the teams that are still busy."""
     if team < job.n_spaces:
-        space = item(job.spaces, team)
+        space, spent = item(job.spaces, team), 0
         set_busy(space.whole, job.helps)
-        while True:
+        while spent < job.launch_steps:
             task = claim(job.queue.next, 1)
             if task >= job.queue.n_tasks:
                 break
-            _work_on(job, item(job.chains, job.tasks[task]), space)
+            spent = _work_on(job, item(job.chains, job.tasks[task]), space, spent)
         set_busy(space.whole, 0)
     if job.helps:
         # A team without a work space may get here before the others have started.

@@ -1,35 +1,31 @@
 """The kernels' entry points on the CPU. Each takes a job's address and a team's number."""
 
+from functools import cache
+from importlib import import_module
+from types import FunctionType
 from typing import Any
 
 from .caching import cached
-from .chains import run_solve
-from .decide import run_decide
-from .gram import run_gram
-from .jobs import DecideJob, GramJob, SolveJob
+from .jobs import RUNNERS
 from .pointers import from_address
 from .sources import source_digest
 
-_gram_job, _solve_job, _decide_job = map(from_address, (GramJob, SolveJob, DecideJob))
+run: Any = None  # each entry point has its own of these two
+cast: Any = None
 
 
-def _entries(digest: int) -> dict[type, Any]:
+@cache
+def entry(job: type) -> Any:
     # Numba's disk cache misses edits to other files, but its key includes what a function closes
-    # over. So each entry closes over a digest of all the sources.
-    def gram(address: int, team: int) -> int:
-        run_gram(_gram_job(address), team)
+    # over. So an entry closes over a digest of all the sources, and over nothing that varies.
+    digest, (module, name, _) = source_digest(), RUNNERS[job]
+
+    def enter(address: int, team: int) -> int:
+        run(cast(address), team)
         return digest
 
-    def solve(address: int, team: int) -> int:
-        run_solve(_solve_job(address), team)
-        return digest
-
-    def decide(address: int, team: int) -> int:
-        run_decide(_decide_job(address), team)
-        return digest
-
-    jit = cached(error_model="numpy", no_cfunc_wrapper=True)
-    return {GramJob: jit(gram), SolveJob: jit(solve), DecideJob: jit(decide)}
-
-
-ENTRIES = _entries(source_digest())
+    own = {"run": getattr(import_module(f"{__package__}.{module}"), name)}
+    scope = globals() | own | {"cast": from_address(job)}
+    function = FunctionType(enter.__code__, scope, name, closure=enter.__closure__)
+    function.__qualname__ = name
+    return cached(error_model="numpy", no_cfunc_wrapper=True)(function)

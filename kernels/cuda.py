@@ -12,23 +12,20 @@ from typing import Any
 
 import numpy as np
 
-from .jobs import WARP, DecideJob, GramJob, SolveJob
+from .jobs import RUNNERS, WARP
 from .sources import FOLDER
-from .structs import I32, Ptr
+from .structs import F32, I32, Ptr
 
 ALL_LANES = 0xFFFFFFFF
 PAUSE_NANOSECONDS = 500
-_RUNNERS: dict[type, tuple[str, str]] = {
-    GramJob: ("gram", "run_gram"),
-    SolveJob: ("chains", "run_solve"),
-    DecideJob: ("decide", "run_decide"),
-}
 
 
 def _team(cuda: Any, pointers: Any, width: int) -> dict[str, Any]:
     routine = inline = cuda.jit(device=True)
-    fetch_add, exchange = pointers.fetch_add, pointers.exchange
-    n_warps = width // WARP
+    at, fetch_add, exchange = pointers.at, pointers.fetch_add, pointers.exchange
+    keep_nearer_zero, start_of = pointers.keep_nearer_zero, pointers.start_of
+    fast_divide = cuda.libdevice.fast_fdividef
+    team_warps = width // WARP
 
     @inline
     def lane() -> int:
@@ -40,20 +37,20 @@ def _team(cuda: Any, pointers: Any, width: int) -> dict[str, Any]:
 
     @inline
     def sync() -> None:
-        if n_warps == 1:
+        if team_warps == 1:
             cuda.syncwarp(ALL_LANES)
         else:
             cuda.syncthreads()
 
     @inline
     def from_each_warp(value: Any) -> Any:
-        """Deal out the warps' values, so that any ``n_warps`` lanes in a row hold them all."""
+        """Deal out the warps' values, so that any ``team_warps`` lanes in a row hold them all."""
         cells = cuda.shared.array(WARP, np.float64)  # which holds any lane's type exactly
         sync()
         if lane() & (WARP - 1) == 0:
             cells[lane() >> 5] = value
         sync()
-        return type(value)(cells[lane() & (n_warps - 1)])
+        return type(value)(cells[lane() & (team_warps - 1)])
 
     def reduction(combine: Any) -> Any:
         @inline
@@ -71,7 +68,7 @@ def _team(cuda: Any, pointers: Any, width: int) -> dict[str, Any]:
         @inline
         def reduce(value: Any) -> Any:
             value = among(value, WARP)
-            return among(from_each_warp(value), n_warps) if n_warps > 1 else value
+            return among(from_each_warp(value), team_warps) if team_warps > 1 else value
 
         return reduce
 
@@ -111,21 +108,49 @@ def _team(cuda: Any, pointers: Any, width: int) -> dict[str, Any]:
             pointer[start + lane()] = value
 
     @inline
-    def append(out: I32, count: int, start: int, mask: bool) -> Any:
+    def scatter(pointer: Ptr[Any], index: int, value: Any, mask: bool) -> None:
+        if mask:
+            pointer[index] = value
+
+    @inline
+    def raise_to(pointer: F32, start: int, value: Any) -> None:
+        keep_nearer_zero(at(pointer, start + lane()), value)
+
+    @inline
+    def where(mask: bool, a: Any, b: Any) -> Any:
+        chosen = a if mask else b
+        if isinstance(chosen, int):  # 32 bits, as on the CPU, which halves the shuffles
+            return np.int32(chosen)
+        return chosen
+
+    @inline
+    def anyone(mask: bool) -> bool:
+        if team_warps > 1:
+            return cuda.syncthreads_or(np.int32(mask)) != 0
+        return cuda.ballot_sync(ALL_LANES, mask) != 0
+
+    @inline
+    def quotient(a: Any, b: Any) -> Any:
+        if isinstance(a, np.float32):
+            return fast_divide(a, b)
+        return a / b
+
+    @inline
+    def collect(out: I32, count: int, value: int, mask: bool) -> Any:
         bits = cuda.ballot_sync(ALL_LANES, mask)
         before, total = cuda.popc(bits & ((1 << (lane() & (WARP - 1))) - 1)), cuda.popc(bits)
-        if n_warps > 1:
+        if team_warps > 1:
             counts, total = from_each_warp(np.int32(total)), 0
-            for warp in range(n_warps):
+            for warp in range(team_warps):
                 found = cuda.shfl_sync(ALL_LANES, counts, warp)
                 before, total = before + (found if warp < lane() >> 5 else 0), total + found
         if mask:
-            out[count + np.int64(before)] = start + lane()
+            out[count + np.int64(before)] = value
         return count + np.int64(total)
 
     return {
         "WIDTH": width,
-        "at": pointers.at,
+        "as_float32": pointers.as_float32,
         "item": pointers.item,
         "like": pointers.as_element,
         "exp2": inline(lambda x: math.exp2(x)),
@@ -135,12 +160,16 @@ def _team(cuda: Any, pointers: Any, width: int) -> dict[str, Any]:
         "load": inline(lambda pointer, start: pointer[start + lane()]),
         "look_up": inline(lambda table, index, start: table[index[start + lane()]]),
         "magnitude": inline(lambda value: abs(value)),
+        "n_warps": inline(lambda: cuda.blockDim.y),
+        "narrow": inline(lambda value: np.float32(value)),
         "pause": inline(lambda: cuda.nanosleep(PAUSE_NANOSECONDS)),
         "positions": inline(lambda start: np.int32(start + lane())),
         "read": inline(lambda flag: claim(flag, 0)),
+        "shared_memory": inline(lambda spaces, team: start_of(cuda.shared.array(0, np.float64))),
         "smaller": inline(lambda a, b: b if b < a else a),
         "spread": inline(lambda value: value),
-        "where": inline(lambda mask, a, b: a if mask else b),
+        "sync_warps": inline(lambda: cuda.syncthreads()),
+        "warp": inline(lambda: cuda.threadIdx.y),
         "widen": inline(lambda index: np.int64(index)),
         **locals(),
     }
@@ -159,14 +188,14 @@ def rebuild(cuda: Any, pointers: Any, width: int) -> ModuleType:
     package.__path__ = [str(FOLDER)]
     vars(team).update(_team(cuda, pointers, width))
     sys.modules.update({name: package, team.__name__: team})
-    for module, _ in _RUNNERS.values():
+    for module, _, _ in RUNNERS.values():
         importlib.import_module(f"{name}.{module}")
     return package
 
 
 def entry(package: ModuleType, cuda: Any, pointers: Any, job: type) -> Callable[[int], None]:
     """Return a job's CUDA entry point, which takes the job's address. Each block is one team."""
-    module, function = _RUNNERS[job]
+    module, function, _ = RUNNERS[job]
     run, cast = getattr(getattr(package, module), function), pointers.from_address(job)
 
     def kernel(address: int) -> None:

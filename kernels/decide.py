@@ -11,17 +11,18 @@ from .signals import stopped
 from .structs import F64, Lanes, Ptr
 from .team import (
     WIDTH,
-    append,
     at,
     claim,
+    collect,
     fma,
     gather,
     inline,
     item,
-    leader,
+    like,
     load,
     positions,
     routine,
+    scatter,
     smaller,
     spread,
     store,
@@ -37,16 +38,16 @@ def _list_support(job: DecideJob, space: DecideSpace, machines: Ptr[Machine], n:
     """List the rows that support any of n machines."""
     used, length = space.used, padded(job.n_rows)
     fill(used, length, 0)
-    if leader():
-        for m in range(n):
-            machine = item(machines, m)
-            support = machine.support
-            for k in range(machine.n_support):
-                used[support[k]] = 1
-    sync()
+    for m in range(n):
+        machine = item(machines, m)
+        support, count = machine.support, machine.n_support
+        for t in range(0, count, WIDTH):
+            rows = gather(support, smaller(positions(t), count - 1))
+            scatter(used, rows, like(used, 1), positions(t) < count)
+        sync()
     count = 0
     for t in range(0, length, WIDTH):
-        count = append(space.support, count, t, load(used, t) != 0)
+        count = collect(space.support, count, positions(t), load(used, t) != 0)
     sync()
     return count
 
@@ -109,7 +110,7 @@ def _elect(
 def run_decide(job: DecideJob, team: int) -> None:
     """Hold ballots until none is left."""
     space, n_pairs = item(job.spaces, team), job.n_classes * (job.n_classes - 1) // 2
-    columns, support, n_models = space.columns, space.support, job.n_models
+    columns, support, tile, n_models = space.columns, space.support, space.tile, job.n_models
     while True:
         task = claim(job.queue.next, 1)
         if task >= job.queue.n_tasks:
@@ -126,7 +127,7 @@ def run_decide(job: DecideJob, team: int) -> None:
             sync()
             store(columns.index, 0, index)
             pack(kernel, columns, WIDTH)
-            compute_rows(kernel, support, n_support, columns, 0, WIDTH, space.tile, support, WIDTH)
+            compute_rows(kernel, support, n_support, columns, 0, WIDTH, tile, support, WIDTH, False)
             for m in range(n_models):
                 own, model = at(machines, m * n_pairs), group * n_models + m
                 favourite = _elect(job, space, own, model, first, end, favourite)

@@ -11,13 +11,14 @@ from .rows import cached_row, fill_rows, reserve
 from .team import (
     WIDTH,
     acquire,
-    append,
     at,
     claim,
+    collect,
     inline,
     leader,
     load,
     pause,
+    positions,
     post,
     publish,
     read,
@@ -65,7 +66,7 @@ def settle(programme: Programme) -> None:
     length, width, count = programme.length, programme.slice_width, 0
     sync()
     for t in range(0, length, WIDTH):
-        count = append(moved, count, t, load(beta, t) != load(settled, t))
+        count = collect(moved, count, positions(t), load(beta, t) != load(settled, t))
         store(settled, t, load(settled, t) - load(beta, t))
     size = ROUND if programme.n_slots == programme.n else min(ROUND, programme.n_slots // 2)
     for first in range(0, count, size):

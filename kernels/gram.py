@@ -21,6 +21,7 @@ from .team import (
     load,
     look_up,
     magnitude,
+    narrow,
     positions,
     routine,
     smaller,
@@ -67,6 +68,11 @@ def kernel_value(kernel: Kernel, product: Lanes, norms: Lanes) -> Lanes:
     return fma(value, kernel.coef0, x * x * (1.0 - kernel.coef0))
 
 
+@inline
+def _kept(value: Lanes, rounds: bool) -> Lanes:
+    return narrow(value) * spread(1.0) if rounds else value
+
+
 @routine
 def pack(kernel: Kernel, columns: Columns, length: int) -> None:
     """Lay out the features of ``columns.index``, which is padded to ``length``."""
@@ -90,6 +96,7 @@ def _four_rows(
     out: Ptr[Any],
     places: I32,
     stride: int,
+    rounds: bool,
 ) -> None:
     """Compute four rows at once, so that they share each load of the columns' features."""
     d, panels, norms, row_norms = kernel.n_features, columns.panels, columns.norms, kernel.row_norms
@@ -104,7 +111,7 @@ def _four_rows(
             p2, p3 = fma(z, x2[k], p2), fma(z, x3[k], p3)
         for r in range(4):
             value = kernel_value(kernel, p0, load(norms, t) + row_norms[rows[r]])
-            store_before(at(out, places[r] * stride), t, value, end)
+            store_before(at(out, places[r] * stride), t, _kept(value, rounds), end)
             p0, p1, p2 = p1, p2, p3
 
 
@@ -126,7 +133,7 @@ def _sparse_product(kernel: Kernel, row: int, index: Lanes) -> Lanes:
 
 @routine
 def _one_row(
-    kernel: Kernel, row: int, columns: Columns, begin: int, end: int, out: Ptr[Any]
+    kernel: Kernel, row: int, columns: Columns, begin: int, end: int, out: Ptr[Any], rounds: bool
 ) -> None:
     d, panels, norms, norm = kernel.n_features, columns.panels, columns.norms, kernel.row_norms[row]
     x, products = at(kernel.rows, row * d), at(kernel.products, row * kernel.stride)
@@ -138,23 +145,27 @@ def _one_row(
         panel = at(panels, t * d)
         for k in range(d):
             product = fma(load(panel, k * WIDTH), x[k], product)
-        store_before(out, t, kernel_value(kernel, product, load(norms, t) + norm), end)
+        value = kernel_value(kernel, product, load(norms, t) + norm)
+        store_before(out, t, _kept(value, rounds), end)
 
 
 @routine
 def compute_rows(
     kernel: Kernel, rows: I32, n_rows: int, columns: Columns, first: int, last: int,
-    out: Ptr[Any], places: I32, stride: int,
+    out: Ptr[Any], places: I32, stride: int, rounds: bool,
 ) -> None:  # fmt: skip
-    """Set ``out[places[r], first:last]`` to the kernel between ``rows[r]`` and those columns."""
+    """Set ``out[places[r], first:last]`` to the kernel between ``rows[r]`` and those columns.
+
+    With ``rounds``, a float64 output gets the values that a cache of float32 would hold.
+    """
     d = kernel.n_features
-    span, n_tiled = (padded(PANEL_VALUES // d + 1), n_rows - n_rows % 4) if d else (last, 0)
+    span, n_tiled = (padded(max(PANEL_VALUES // d, 1)), n_rows - n_rows % 4) if d else (last, 0)
     for begin in range(first, last, span):
         end = min(begin + span, last)
         for r in range(0, n_tiled, 4):
-            _four_rows(kernel, at(rows, r), columns, begin, end, out, at(places, r), stride)
+            _four_rows(kernel, at(rows, r), columns, begin, end, out, at(places, r), stride, rounds)
         for r in range(n_tiled, n_rows):
-            _one_row(kernel, rows[r], columns, begin, end, at(out, places[r] * stride))
+            _one_row(kernel, rows[r], columns, begin, end, at(out, places[r] * stride), rounds)
 
 
 @routine
@@ -179,6 +190,8 @@ def run_gram(job: GramJob, team: int) -> None:
         rows, columns = space.rows, space.columns
         pack(kernel, columns, padded(width))
         if job.single:
-            compute_rows(kernel, rows, height, columns, 0, width, at(job.out32, left), rows, stride)
+            out32 = at(job.out32, left)
+            compute_rows(kernel, rows, height, columns, 0, width, out32, rows, stride, False)
         else:
-            compute_rows(kernel, rows, height, columns, 0, width, at(job.out64, left), rows, stride)
+            out64 = at(job.out64, left)
+            compute_rows(kernel, rows, height, columns, 0, width, out64, rows, stride, False)

@@ -6,12 +6,16 @@ WARP, BLOCK = 32, 256  # the lanes of a team on a card
 KINDS = ("linear", "poly", "rbf", "sigmoid", "hybrid")
 LINEAR, POLY, RBF, SIGMOID, HYBRID = range(5)
 CONVERGED, UNCONVERGED, NOT_FINITE = range(3)
+# A problem's stage. One that is paused has left its β and gradient for the general solver.
+UNTOUCHED, SOLVED, IN_ROUNDS, PAUSED, PAUSED_ON_PLAIN_PATH = range(5)
 
+DENSE_ROWS = 384  # up to here, choosing a working set costs the general solver more than it saves
 MAX_BLOCK_ROWS = 2000  # the largest working set
 MAX_NEWTON_ROWS = 2048  # the longest column of a tableau
 MAX_PIVOTS = 2560  # and the most columns
 MAX_SHARED_ROWS = 512  # the largest tableau that folds share; beyond it, it leaves the L2 cache
 ROUND = 128  # the most kernel rows that are computed together
+ROWS_PER_TASK = 48  # of a working set, in one tile
 MIN_SLOTS = 64  # the fewest rows that a cache must hold
 GRANULE = 16  # room for solutions is counted in this many values, so that 32 bits can count it
 
@@ -86,6 +90,7 @@ class Machine(Struct):
     gap: float
     steps: int
     n_bounded: int
+    rounds: int
     state: F64  # an anchor's β and gradient
 
 
@@ -111,6 +116,7 @@ class Chain(Struct):
 
     n: int
     n_positive: int  # these come first
+    room: int  # the padded length of its arrays
     rows: I32  # each variable's row of the kernel; a row may serve several variables
     linear: F64  # p is this, less ε on the positive side and plus ε on the other
     epsilon: float
@@ -120,10 +126,11 @@ class Chain(Struct):
     negative_weights: F64
     tol: float
     max_steps: int
-    starts: F64  # (n_cells, start_stride): another trainer's β, if the job has any
+    betas: F64  # (n_cells, state_stride), where problems outlast a launch
+    gradients: F64
     machines: Ptr[Machine]  # out: (n_cells, n_pairs)
     is_shared: int  # whether several teams may work on it
-    progress: I32  # the runs taken, then for each problem whether it is solved
+    progress: I32  # the runs taken, then each problem's stage
 
 
 class Programme(Struct):
@@ -147,6 +154,7 @@ class Programme(Struct):
     owner: I32  # by slot
     cursor: int  # rows before this one have been computed ahead of need
     wanted: I32
+    reserved: I32
     n_missing: int  # of the rows just reserved: those to compute, and those to copy
     missing_rows: I32
     missing_slots: I32
@@ -217,10 +225,82 @@ class SolveJob(Struct):
     classifies: int  # so that the signs of held-out decisions matter
     n_doubtful: float  # how many of those may be too near zero to trust, at most
     n_nested_folds: int  # how many children of each anchor only hold rows out
-    start_stride: int  # zero unless another trainer has proposed solutions
+    is_proposed: int  # whether the chains' ``betas`` begin as another trainer's solutions
+    state_stride: int
+    launch_steps: int  # a problem pauses after this many steps, and a team then takes no other
     support: I32  # room for the machines' arrays
     coef: F64
     n_used: I32  # in granules
+
+
+class Bundle(Struct):
+    """The problems of a chain that have one kernel. They share a working set."""
+
+    chain: Ptr[Chain]
+    kernel: Ptr[Kernel]
+    first: int  # among the chain's problems
+    n_members: int
+    members: I32  # the working set's variables, the newest last
+    member_rows: I32
+    rise: F32  # by variable: how much the problems want it to rise, at most zero
+    fall: F32
+
+
+class Round(Struct):
+    """See ``rounds.py``. Each bundle that takes part has a slot, and its columns make tiles."""
+
+    solve: SolveJob  # for its problems, and its room for solutions
+    bundles: Ptr[Bundle]
+    n_bundles: int
+    bundle_size: int
+    set_size: int
+    tile_width: int
+    counts: I32  # of the slots and the tiles
+    chosen: I32  # by slot: its bundle
+    first_tiles: I32  # by slot
+    tile_slots: I32
+    rows: F64  # (n_tiles, set_size, tile_width): the kernel rows of the working sets
+    moves: F64  # (n_tiles, bundle_size, set_size): the changes in β
+    changes: F64  # (n_tiles, bundle_size, tile_width): the product of those two
+
+
+class RowsJob(Struct):
+    """A task is some rows of one tile."""
+
+    round: Ptr[Round]
+    spaces: Ptr[GramSpace]
+    n_spaces: int
+
+
+class ChipSpace(Struct):
+    memory: F64  # on a CPU, in the place of a block's shared memory
+
+
+class ChipJob(Struct):
+    """A task is as many problems of a bundle as a block has room for, one for each warp."""
+
+    round: Ptr[Round]
+    spaces: Ptr[ChipSpace]
+    n_spaces: int
+    n_at_once: int
+
+
+class CertifyJob(Struct):
+    """A task is one problem."""
+
+    round: Ptr[Round]
+    spaces: Ptr[Programme]
+    n_spaces: int
+    begins: int  # start the problems of all bundles
+
+
+class ChooseJob(Struct):
+    """A task is one bundle."""
+
+    round: Ptr[Round]
+    spaces: Ptr[GramSpace]
+    n_spaces: int
+    begins: int
 
 
 class Ballot(Struct):
@@ -262,4 +342,34 @@ class DecideJob(Struct):
     values: F64  # out, if kept: (n_groups, n_models, n_pairs, n_columns)
 
 
-SHIPPED = (SolveJob, WARP), (SolveJob, BLOCK), (GramJob, WARP), (DecideJob, WARP)  # as PTX
+class TallyJob(Struct):
+    """A task is one model in one fold. See ``tally.py``."""
+
+    n_tasks: int
+    n_teams: int
+    n_folds: int
+    n_models: int  # in a group
+    n_classes: int  # zero in a regression
+    bounds: I32  # where each fold's columns begin, and then their end
+    truth: F64  # by column
+    weights: F64
+    labels: I32  # as a ``DecideJob`` left them
+    values: F64
+    machines: Ptr[Machine]  # (n_groups, n_folds + 1, n_models, n_pairs)
+    n_pairs: int
+    n_sums: int
+    sums: F64  # out: (n_groups, n_models, n_folds, n_sums)
+
+
+# For each job: its module, its function, and the widths of the teams for which PTX is shipped.
+RUNNERS: dict[type, tuple[str, str, tuple[int, ...]]] = {
+    SolveJob: ("chains", "run_solve", (WARP, BLOCK)),
+    GramJob: ("gram", "run_gram", (BLOCK,)),
+    DecideJob: ("decide", "run_decide", (WARP,)),
+    TallyJob: ("tally", "run_tally", (WARP,)),
+    RowsJob: ("rounds", "run_rows", (BLOCK,)),
+    ChipJob: ("chip", "run_chip", (WARP,)),
+    CertifyJob: ("certify", "run_certify", (WARP, BLOCK)),
+    ChooseJob: ("rounds", "run_choose", (BLOCK,)),
+}
+SHIPPED = [(job, width) for job, (_, _, widths) in RUNNERS.items() for width in widths]

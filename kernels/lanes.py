@@ -110,6 +110,7 @@ _define(operator.add, _add)
 _define(operator.sub, _arithmetic("fsub", "sub"))
 _define(operator.mul, _arithmetic("fmul", "mul"))
 _define(operator.truediv, ir.IRBuilder.fdiv)
+_define(operator.floordiv, ir.IRBuilder.sdiv)  # of integers that are not negative
 _define(operator.and_, ir.IRBuilder.and_)
 _define(operator.or_, ir.IRBuilder.or_)
 for _name, _symbol in {
@@ -188,6 +189,12 @@ def spread(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @_primitive(lambda pointer, value: Vector(pointer.dtype))
 def like(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """Return a scalar or vector as lanes of the type that a pointer holds."""
+    return _to_result(context, builder, signature, args)
+
+
+@_primitive(lambda value: Vector(types.float32))
+def narrow(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Round each lane to float32."""
     return _to_result(context, builder, signature, args)
 
 

@@ -22,8 +22,8 @@ from .rows import kernel_row
 from .structs import F64
 from .team import (
     WIDTH,
-    append,
     at,
+    collect,
     fma,
     inline,
     larger,
@@ -242,8 +242,11 @@ def newton(tableau: Tableau, programme: Programme, intercept: float, tol: float)
     sync()
     for t in range(0, length, WIDTH):
         value = load(beta, t)
-        n_free = append(
-            free, n_free, t, (value > load(programme.lo, t)) & (value < load(programme.hi, t))
+        n_free = collect(
+            free,
+            n_free,
+            positions(t),
+            (value > load(programme.lo, t)) & (value < load(programme.hi, t)),
         )
         largest = larger(largest, magnitude(load(programme.diagonal, t)))
     scale = 1.0 / team_max(largest)
@@ -284,7 +287,7 @@ def hold_out(tableau: Tableau, programme: Programme, tol: float) -> int:
     for t in range(0, length, WIDTH):
         active = (load(programme.settled, t) != 0.0) | (load(tableau.basic, t) != 0)
         pinned = (load(programme.lo, t) == load(programme.hi, t)) & (positions(t) < programme.n)
-        n_held = append(held, n_held, t, active & pinned)
+        n_held = collect(held, n_held, positions(t), active & pinned)
     sync()
     for k in range(n_held):  # bounded variables first, while their columns are still the base's
         j = held[k]

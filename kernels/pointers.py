@@ -112,3 +112,36 @@ def as_element(typer: Any, pointer: Any, value: Any) -> Any:
         return context.cast(builder, args[1], value, pointer.dtype)
 
     return pointer.dtype(pointer, value), emit
+
+
+@intrinsic
+def keep_nearer_zero(typer: Any, pointer: Any, value: Any) -> Any:
+    """Keep the larger of two negative float32, atomically. As integers, it is the smaller."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = ir.IntType(32)
+        place = builder.bitcast(args[0], bits.as_pointer())
+        builder.atomic_rmw("min", place, builder.bitcast(args[1], bits), "monotonic")
+        return context.get_dummy_value()
+
+    return types.none(pointer, types.float32), emit
+
+
+@intrinsic
+def as_float32(typer: Any, pointer: Any) -> Any:
+    """Return the same address as a pointer to float32."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(types.float32)(pointer), emit
+
+
+@intrinsic
+def start_of(typer: Any, array: Any) -> Any:
+    """Return a pointer to an array's first element."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_helper(builder, array, args[0]).data
+
+    return types.CPointer(array.dtype)(array), emit

@@ -29,8 +29,8 @@ HAIR = 1e-11  # relative to the largest |β|: nearer than this to a bound is rou
 
 
 @routine
-def survey(programme: Programme) -> tuple[float, float, int]:
-    """Return the gap, LIBSVM's intercept and the number of free variables."""
+def extremes(programme: Programme) -> tuple[float, float, float, int]:
+    """Return the two extremes of g, its sum over the free variables, and their number."""
     beta, lo, hi, gradient = programme.beta, programme.lo, programme.hi, programme.gradient
     tops, bottoms, sums, counts = spread(-inf), spread(-inf), spread(0.0), like(programme.slot, 0)
     for t in range(0, programme.length, WIDTH):
@@ -43,12 +43,13 @@ def survey(programme: Programme) -> tuple[float, float, int]:
         bottoms = larger(bottoms, where(falls, 0.0 - g, -inf))
         sums = sums + where(rises & falls, g, g * 0.0)  # so that NaN anywhere reaches the sum
         counts = counts + where(rises & falls, 1, 0)
-    top, bottom, total, n_free = (
-        team_max(tops),
-        -team_max(bottoms),
-        team_sum(sums),
-        team_sum(counts),
-    )
+    return team_max(tops), -team_max(bottoms), team_sum(sums), team_sum(counts)
+
+
+@routine
+def survey(programme: Programme) -> tuple[float, float, int]:
+    """Return the gap, LIBSVM's intercept and the number of free variables."""
+    top, bottom, total, n_free = extremes(programme)
     if total != total:
         return total, total, 0
     if n_free > 0:

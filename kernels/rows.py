@@ -2,9 +2,26 @@
 
 from .gram import compute_rows, kernel_value, pack
 from .jobs import Kernel, Programme
-from .loops import fill, padded
+from .loops import fill, padded, put
 from .structs import F32, I32, Ptr
-from .team import WIDTH, at, gather, inline, item, leader, load, routine, store, sync
+from .team import (
+    WIDTH,
+    at,
+    collect,
+    gather,
+    inline,
+    item,
+    leader,
+    like,
+    load,
+    positions,
+    routine,
+    scatter,
+    smaller,
+    store,
+    sync,
+    where,
+)
 
 
 @inline
@@ -20,48 +37,70 @@ def resize(programme: Programme, n: int) -> int:
 
 
 @routine
-def use_kernel(programme: Programme, kernel: Ptr[Kernel]) -> None:
-    """Empty the cache and get ready to compute rows among ``programme.columns.index``."""
-    function, length = item(kernel, 0), programme.length
-    fill(programme.slot, length, -1)
-    if leader():
-        programme.kernel, programme.n_filled, programme.cursor = kernel, 0, 0
-    pack(function, programme.columns, length)
-    for t in range(0, length, WIDTH):
-        norms = load(programme.columns.norms, t)
-        store(programme.diagonal, t, kernel_value(function, norms, norms + norms))
+def set_diagonal(programme: Programme, kernel: Kernel) -> None:
+    for t in range(0, programme.length, WIDTH):
+        norms = gather(kernel.column_norms, load(programme.columns.index, t))
+        store(programme.diagonal, t, kernel_value(kernel, norms, norms + norms))
     sync()
 
 
 @routine
+def use_kernel(programme: Programme, kernel: Ptr[Kernel]) -> None:
+    """Empty the cache and get ready to compute rows among ``programme.columns.index``."""
+    fill(programme.slot, programme.length, -1)
+    if leader():
+        programme.kernel, programme.n_filled, programme.cursor = kernel, 0, 0
+    pack(item(kernel, 0), programme.columns, programme.length)
+    set_diagonal(programme, item(kernel, 0))
+
+
+@inline
+def _give_slots(programme: Programme, variables: I32, count: int, filled: int) -> None:
+    """Give the next slots to some variables, taking them from any earlier owners."""
+    slot, owner, n_slots = programme.slot, programme.owner, programme.n_slots
+    for t in range(0, count, WIDTH):
+        inside, turn = positions(t) < count, smaller(positions(t), count - 1)
+        place = turn + (filled if filled < n_slots else filled % n_slots)
+        place, own = where(place < n_slots, place, place - n_slots), gather(variables, turn)
+        former = gather(owner, place)
+        sync()
+        if filled + count > n_slots:
+            scatter(slot, former, like(slot, -1), inside & (turn >= max(n_slots - filled, 0)))
+        scatter(slot, own, place, inside)
+        scatter(owner, place, own, inside)
+        sync()
+
+
+@routine
 def reserve(programme: Programme, variables: I32, count: int) -> None:
-    """Give slots to some variables' rows, which ``fill_rows`` then completes. The oldest leave.
+    """Give slots to different variables' rows, which ``fill_rows`` completes. The oldest leave.
 
     Unless all rows fit, ``count`` is at most half of the slots.
     """
     sync()
+    slot, new, filled = programme.slot, programme.reserved, programme.n_filled
+    n_new, n_missing, n_borrowed = 0, 0, 0
+    look = not filled == programme.n_slots == programme.n
+    while look:
+        before = n_new
+        for t in range(0, count, WIDTH):
+            own = gather(variables, smaller(positions(t), count - 1))
+            n_new = collect(new, n_new, own, (positions(t) < count) & (gather(slot, own) < 0))
+        sync()
+        _give_slots(programme, at(new, before), n_new - before, filled + before)
+        look = n_new > before and filled + n_new > programme.n_slots  # a wanted row may have left
+    for t in range(0, n_new, WIDTH):
+        own, missing = gather(new, smaller(positions(t), n_new - 1)), positions(t) < n_new
+        if programme.borrows:
+            outer = gather(programme.outer_slot, gather(programme.members, own))
+            n_borrowed = collect(programme.borrowed, n_borrowed, own, missing & (outer >= 0))
+            missing = missing & (outer < 0)
+        collect(programme.missing_slots, n_missing, gather(slot, own), missing)
+        rows = gather(programme.columns.index, own)
+        n_missing = collect(programme.missing_rows, n_missing, rows, missing)
+    sync()
     if leader():
-        slot, owner, n_slots = programme.slot, programme.owner, programme.n_slots
-        n_missing, n_borrowed, filled = 0, 0, programme.n_filled
-        before = filled if filled == n_slots == programme.n else -1
-        while filled != before:  # a row that was present can be evicted by a later one
-            before = filled
-            for k in range(count):
-                variable, place = variables[k], filled
-                if slot[variable] >= 0:
-                    continue
-                if filled >= n_slots:
-                    place = filled % n_slots
-                    slot[owner[place]] = -1
-                slot[variable], owner[place], filled = place, variable, filled + 1
-                if programme.borrows and programme.outer_slot[programme.members[variable]] >= 0:
-                    programme.borrowed[n_borrowed] = variable
-                    n_borrowed += 1
-                else:
-                    programme.missing_rows[n_missing] = programme.columns.index[variable]
-                    programme.missing_slots[n_missing] = place
-                    n_missing += 1
-        programme.n_filled, programme.n_missing = filled, n_missing
+        programme.n_filled, programme.n_missing = filled + n_new, n_missing
         programme.n_borrowed = n_borrowed
     sync()
 
@@ -86,7 +125,7 @@ def fill_rows(programme: Programme, begin: int, end: int) -> None:
         compute_rows(
             item(programme.kernel, 0), programme.missing_rows, programme.n_missing,
             programme.columns, begin, end,
-            programme.cache, programme.missing_slots, programme.length,
+            programme.cache, programme.missing_slots, programme.length, False,
         )  # fmt: skip
 
 
@@ -96,18 +135,16 @@ def _fetch(programme: Programme, variable: int) -> None:
     # most of the others will be too.
     n, wanted = programme.n, programme.wanted
     ahead = programme.n_slots == n and not programme.borrows and 8 * programme.n_filled > n
-    sync()
+    count, cursor = 1, programme.cursor
+    put(wanted, 0, variable)
+    while ahead and count < 4 and cursor < n:
+        if programme.slot[cursor] < 0 and cursor != variable:
+            put(wanted, count, cursor)
+            count += 1
+        cursor += 1
     if leader():
-        for k in range(4):
-            wanted[k] = variable
-        count, cursor = 1, programme.cursor
-        while ahead and count < 4 and cursor < n:
-            if programme.slot[cursor] < 0 and cursor != variable:
-                wanted[count] = cursor
-                count += 1
-            cursor += 1
         programme.cursor = cursor
-    reserve(programme, wanted, 4)
+    reserve(programme, wanted, count)
     fill_rows(programme, 0, programme.length)
     sync()
 

@@ -6,7 +6,7 @@ Choices rest on a count of the arithmetic done, never on a clock, so they are re
 from math import log
 
 from .gradient import settle
-from .jobs import MAX_BLOCK_ROWS, MAX_NEWTON_ROWS, Programme, SolveSpace
+from .jobs import DENSE_ROWS, MAX_BLOCK_ROWS, MAX_NEWTON_ROWS, Programme, SolveSpace
 from .loops import copy
 from .newton import newton
 from .programme import HAIR, make_feasible, survey
@@ -17,7 +17,6 @@ from .team import WIDTH, inline, leader, load, routine, spread, store, sync, tea
 from .working_set import close_block, open_block
 
 # These were swept on fifteen tables, where the mean time is flat around them.
-DENSE_ROWS = 384  # up to here, choosing a working set costs more than it saves
 LEAST_EXTRA = 128  # bounded variables in a working set, beside half as many as are free
 BLOCK_GAP_SHARE = 0.05  # a working set is solved to this share of the whole's gap
 # With too many free variables for a working set, SMO on all rows wins while their arrays fit the

@@ -26,22 +26,34 @@ from .team import (
 DOUBTFUL_SHARE = 0.1  # of the held-out rows
 
 
+@inline
+def _side_bounds(chain: Chain, problem: Problem) -> tuple[float, float]:
+    C, place = chain.Cs[problem.rung], problem.class_weights
+    return chain.positive_weights[place] * C, -(chain.negative_weights[place] * C)
+
+
+@inline
+def bound_of(chain: Chain, problem: Problem, index: Lanes) -> Lanes:
+    """Return some variables' bounds: those that are not zero, unless a row is held out."""
+    positive, negative = _side_bounds(chain, problem)
+    weight = gather(problem.weights, gather(chain.rows, index))
+    return weight * where(index < chain.n_positive, positive, negative)
+
+
 @routine
 def set_bounds(whole: Programme, chain: Chain, problem: Problem) -> None:
-    C = chain.Cs[problem.rung]
-    c_positive = chain.positive_weights[problem.class_weights] * C
-    c_negative = chain.negative_weights[problem.class_weights] * C
+    c_positive, c_negative = _side_bounds(chain, problem)
     sync()
     for t in range(0, whole.length, WIDTH):
         weight = gather(problem.weights, load(whole.columns.index, t))
         positive, inside = positions(t) < chain.n_positive, positions(t) < chain.n
         store(whole.hi, t, where(positive, weight * c_positive, 0.0))
-        store(whole.lo, t, where(positive, 0.0, where(inside, weight * -c_negative, 0.0)))
+        store(whole.lo, t, where(positive, 0.0, where(inside, weight * c_negative, 0.0)))
     sync()
 
 
 @inline
-def _linear(chain: Chain, start: int) -> Lanes:
+def cold_gradient(chain: Chain, start: int) -> Lanes:
     sign = where(positions(start) < chain.n_positive, 1.0, -1.0)
     return load(chain.linear, start) - sign * chain.epsilon
 
@@ -50,7 +62,7 @@ def _linear(chain: Chain, start: int) -> Lanes:
 def forget_gradient(whole: Programme, chain: Chain) -> None:
     fill(whole.settled, whole.length, 0.0)
     for t in range(0, whole.length, WIDTH):
-        store(whole.gradient, t, _linear(chain, t))
+        store(whole.gradient, t, cold_gradient(chain, t))
     sync()
 
 
@@ -70,7 +82,7 @@ def grow(whole: Programme, chain: Chain, growth: float) -> None:
     if team_sum(bounded) > 0:
         sync()
         for t in range(0, whole.length, WIDTH):
-            linear = _linear(chain, t)
+            linear = cold_gradient(chain, t)
             store(whole.beta, t, load(whole.beta, t) * growth)
             store(whole.settled, t, load(whole.settled, t) * growth)
             store(whole.gradient, t, fma(load(whole.gradient, t) - linear, growth, linear))

@@ -21,6 +21,7 @@ from .lanes import (
     load,
     low_bits_to_exponent,
     magnitude,
+    narrow,
     positions,
     smaller,
     spread,
@@ -30,15 +31,16 @@ from .lanes import (
     where,
     widen,
 )
-from .pointers import at, exchange, fetch_add, item, peek
+from .pointers import as_float32, at, exchange, fetch_add, item, keep_nearer_zero, peek
 from .routines import inline, routine
-from .structs import I32, Lanes, Ptr
+from .structs import F32, F64, I32, Lanes, Ptr
 
 __all__ = [
-    "WIDTH", "acquire", "append", "at", "claim", "exp2", "fma", "gather", "inline", "item",
-    "larger", "leader", "like", "load", "look_up", "magnitude", "pause", "positions", "post",
-    "publish", "read", "routine", "smaller", "spread", "store", "store_before", "sync", "team_max",
-    "team_sum", "where", "widen",
+    "WIDTH", "acquire", "anyone", "as_float32", "at", "claim", "collect", "exp2", "fma", "gather",
+    "inline", "item", "larger", "leader", "like", "load", "look_up", "magnitude", "n_warps",
+    "narrow", "pause", "positions", "post", "publish", "quotient", "raise_to", "read", "routine",
+    "scatter", "shared_memory", "smaller", "spread", "store", "store_before", "sync", "sync_warps",
+    "team_max", "team_sum", "warp", "where", "widen",
 ]  # fmt: skip
 
 
@@ -51,6 +53,39 @@ def leader() -> bool:
 @inline
 def sync() -> None:
     """Order the lanes' loads and stores."""
+
+
+@inline
+def warp() -> int:
+    """This team's place among those that share a block's memory."""
+    return 0
+
+
+@inline
+def n_warps() -> int:
+    return 1
+
+
+@inline
+def sync_warps() -> None:
+    """Order the loads and stores of all the teams of a block."""
+
+
+@inline
+def shared_memory(spaces: Ptr[Any], team: int) -> F64:
+    """Return the block's own memory. A CPU has none, and uses some that the host has set aside."""
+    return item(spaces, team).memory
+
+
+@inline
+def anyone(mask: Lanes) -> bool:
+    return ballot(mask) != 0
+
+
+@inline
+def quotient(a: Lanes, b: Lanes) -> Lanes:
+    """Return a / b. In float32 a card may be wrong in the last two bits."""
+    return a / b
 
 
 @inline
@@ -104,6 +139,22 @@ def store_before(pointer: Ptr[Any], start: int, value: Lanes, end: int) -> None:
 
 
 @inline
+def scatter(pointer: Ptr[Any], index: Lanes, value: Lanes, mask: Lanes) -> None:
+    """Set ``pointer[index]`` in the lanes where the mask holds."""
+    bits = ballot(mask)
+    for lane in range(WIDTH):
+        if (bits >> lane) & 1:
+            pointer[extract(index, lane)] = extract(value, lane)
+
+
+@inline
+def raise_to(pointer: F32, start: int, value: Lanes) -> None:
+    """Raise negative numbers to the lanes' negative values, while other teams do the same."""
+    for lane in range(WIDTH):
+        keep_nearer_zero(at(pointer, start + lane), extract(value, lane))
+
+
+@inline
 def look_up(table: Ptr[Any], index: I32, start: int) -> Lanes:
     """Return ``table[index[start + lane]]``, with one load if the indices are consecutive."""
     first, wanted = index[start], load(index, start)
@@ -111,12 +162,12 @@ def look_up(table: Ptr[Any], index: I32, start: int) -> Lanes:
 
 
 @inline
-def append(out: I32, count: int, start: int, mask: Lanes) -> int:
-    """Add ``start + lane`` to a list where the mask holds; return the list's new length."""
+def collect(out: I32, count: int, values: Lanes, mask: Lanes) -> int:
+    """Add the lanes' values to a list where the mask holds; return the list's new length."""
     bits = ballot(mask)
     if bits:
         for lane in range(WIDTH):
-            out[count] = start + lane
+            out[count] = extract(values, lane)
             count += (bits >> lane) & 1
     return count
 

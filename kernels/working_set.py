@@ -9,7 +9,7 @@ from .rows import resize, use_kernel
 from .structs import F32, I32
 from .team import (
     WIDTH,
-    append,
+    collect,
     gather,
     inline,
     item,
@@ -17,6 +17,7 @@ from .team import (
     load,
     positions,
     routine,
+    scatter,
     store,
     sync,
     team_sum,
@@ -35,10 +36,11 @@ def _count_above(merit: F32, length: int, threshold: float) -> int:
 
 
 @routine
-def _take_best(members: I32, count: int, merit: F32, length: int, wanted: int, gap: float) -> int:
-    """Add about ``wanted`` variables of the highest merit to the members."""
-    # Merits are violations, so they are at most the gap. A margin is one wide.
-    low, high = -1.0 - gap, 2.0 * gap
+def take_best(
+    members: I32, count: int, merit: F32, length: int, wanted: int, gap: float, low: float
+) -> int:
+    """Add about ``wanted`` variables to the members: those of the highest merit above ``low``."""
+    high = 2.0 * gap  # merits are violations, so they are at most the gap
     for _ in range(40):
         middle = (low + high) / 2
         found = _count_above(merit, length, middle)
@@ -53,12 +55,12 @@ def _take_best(members: I32, count: int, merit: F32, length: int, wanted: int, g
             break
     limit = count + wanted
     for t in range(0, length, WIDTH):
-        count = append(members, count, t, load(merit, t) >= f32(high))
+        count = collect(members, count, positions(t), load(merit, t) >= f32(high))
     if low < high:  # ties, as at a cold start
         for t in range(0, length, WIDTH):
             if count < limit:
                 tied = (load(merit, t) >= f32(low)) & (load(merit, t) < f32(high))
-                count = append(members, count, t, tied)
+                count = collect(members, count, positions(t), tied)
     sync()
     return min(count, limit)
 
@@ -79,14 +81,14 @@ def open_block(
         up = where(rises, where(falls, -inf, residual), -inf)
         down = where(falls, where(rises, -inf, 0.0 - residual), -inf)
         if all_free:
-            count = append(members, count, t, rises & falls)
+            count = collect(members, count, positions(t), rises & falls)
         else:
             up = where(rises & falls & (residual > 0.0), residual, up)
             down = where(rises & falls & (residual <= 0.0), 0.0 - residual, down)
         store(space.rise, t, up)
         store(space.fall, t, down)
-    count = _take_best(members, count, space.rise, whole.length, n_extra // 2, gap)
-    count = _take_best(members, count, space.fall, whole.length, n_extra // 2, gap)
+    for merit in space.rise, space.fall:  # a margin is one wide
+        count = take_best(members, count, merit, whole.length, n_extra // 2, gap, -1.0 - gap)
 
     for t in range(0, resize(block, count), WIDTH):
         inside = positions(t) < count
@@ -111,7 +113,6 @@ def open_block(
 def close_block(whole: Programme, block: Programme) -> None:
     """Copy the block's β back."""
     sync()
-    if leader():
-        for k in range(block.n):
-            whole.beta[block.members[k]] = block.beta[k]
+    for t in range(0, block.n, WIDTH):
+        scatter(whole.beta, load(block.members, t), load(block.beta, t), positions(t) < block.n)
     sync()

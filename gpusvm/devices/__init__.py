@@ -7,13 +7,13 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from numbers import Real
 
-from .base import BudgetError, Buffer, Device, Launch, Teams, column
+from .base import BudgetError, Buffer, Device, Launch, Mirror, Teams, column
 from .cpu import Cpu, n_threads
 from .cuda import CardFault, Cuda, NoCardError, open_cupy
 
 __all__ = [
-    "BudgetError", "Buffer", "CardFault", "Device", "Launch", "Limits", "NoCardError", "Teams",
-    "column", "n_threads", "open_device",
+    "BudgetError", "Buffer", "CardFault", "Device", "Launch", "Limits", "Mirror", "NoCardError",
+    "Teams", "column", "n_threads", "open_device",
 ]  # fmt: skip
 
 

@@ -1,8 +1,9 @@
 """What the engine needs from a device: memory, an array library, and teams that run a job."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -33,6 +34,8 @@ class Teams(NamedTuple):
 
     width: int  # arrays are padded to this many lanes
     most: int  # how many can usefully run at once
+    together: int = 1  # on a card, each block holds this many teams
+    shared_bytes: int = 0  # and this much shared memory
 
     def pad(self, n: Any) -> Any:
         """Round up to a whole number of lanes, with a spare place."""
@@ -52,15 +55,26 @@ class Device(ABC):
     wide: Teams
     wide_from = MAX_SHARED_ROWS  # a chain with more variables gets a wide team, and help
     budget: int  # bytes
+    shared_bytes = 0  # for one block. A device that has any solves in rounds.
+    launch_work = float("inf")  # the most multiply-adds in one launch
 
     def __init__(self) -> None:
         self._scratch: dict[str, Buffer] = {}
+        self.n_moves = 0  # of the scratch memory. What points into it is stale once this changes.
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._drop_scratch()
+
+    def _drop_scratch(self) -> None:
         self._scratch.clear()
+        self.n_moves += 1
+
+    def light(self, teams: Teams) -> Teams:
+        """Return as many teams of this width as suit a kernel that needs few registers."""
+        return teams
 
     def put(self, array: NDArray[Any]) -> Buffer:
         """Make a host array readable by kernels, in C order."""
@@ -79,7 +93,19 @@ class Device(ABC):
 
     @abstractmethod
     def launch(self, job: StructClass, address: int, teams: Teams, stop: Buffer) -> None:
-        """Run a job to its end. On an interrupt, set ``stop`` and wait for the teams to return."""
+        """Run a job after the earlier ones. On an interrupt, set ``stop`` and wait for the teams.
+
+        A card may still be at work when this returns, until ``wait`` or ``get``.
+        """
+
+    @abstractmethod
+    def wait(self) -> None:
+        """Return once every job has ended."""
+
+    def multiply(self, left: Buffer, right: Buffer, out: Buffer) -> None:
+        """Multiply matrices, or stacks of them, in BLAS. Rows that nothing reads may hold NaN."""
+        with np.errstate(all="ignore"):
+            self.xp.matmul(left, right, out=out)
 
     def at_length[T](self, work: Callable[[], T], n_rows: int) -> T:
         """Factorise a matrix of so many rows, in a way that Ctrl-C can end."""
@@ -88,7 +114,7 @@ class Device(ABC):
     def scratch(self, purpose: str, n_bytes: int) -> Buffer:
         """Return bytes that the next request for the same purpose reuses: new pages are slow."""
         if purpose not in self._scratch or self._scratch[purpose].size < n_bytes:
-            self._scratch.pop(purpose, None)
+            self.n_moves += self._scratch.pop(purpose, None) is not None
             self._scratch[purpose] = self.empty(n_bytes, np.uint8)
         return self._scratch[purpose]
 
@@ -108,7 +134,7 @@ class Device(ABC):
             except MemoryError as error:  # as CuPy's is too
                 if isinstance(error, BudgetError) or self.budget < 2**20:
                     raise
-            self._scratch.clear()
+            self._drop_scratch()
             self.budget //= 2
 
     def put_records(self, records: NDArray[Any]) -> Buffer:
@@ -116,36 +142,78 @@ class Device(ABC):
         words = np.ascontiguousarray(records).reshape(-1).view(np.int64)
         return self.put(words.reshape(*records.shape, records.itemsize // 8))
 
-    def run(self, job: StructClass, n_tasks: int, teams: Teams, **fields: Any) -> None:
-        Launch(self, job, n_tasks, teams, **fields).run()
+    def record(self, struct: StructClass, **fields: Any) -> NDArray[Any]:
+        """Fill in one structure. A buffer stands for its address, and the caller keeps it alive."""
+        record = np.zeros(1, dtype_of(struct))
+        for name, value in fields.items():
+            record[name] = self.address(value) if getattr(value, "ndim", 0) else value
+        return record
 
 
 class Launch:
-    """A job's tasks, ready to run. A field may be given as a number, a buffer or structures."""
+    """A job that can be run many times. A field is given as a number, a buffer or structures."""
 
-    def __init__(
-        self, device: Device, job: StructClass, n_tasks: int, teams: Teams, **fields: Any
-    ) -> None:
-        self._buffers = {
-            name: device.put_records(value) if value.dtype.names else value
+    def __init__(self, device: Device, job: StructClass, teams: Teams, **fields: Any) -> None:
+        self._device, self._job, self._teams = device, job, teams
+        self._fields = {
+            name: device.put_records(value)
+            if getattr(value, "dtype", np.dtype(int)).names
+            else value
             for name, value in fields.items()
-            if getattr(value, "ndim", 0)
         }
-        self._counter, stop = (device.put(np.zeros(1, np.int32)) for _ in range(2))
-        record = np.zeros(1, dtype_of(job))
-        record["queue"] = (n_tasks, device.address(self._counter), device.address(stop))
-        for name, value in fields.items():
-            record[name] = device.address(self._buffers[name]) if name in self._buffers else value
-        self._words, self._queue = device.put_records(record), record["queue"]["n_tasks"]
-        self._launch = partial(device.launch, job, device.address(self._words), teams, stop)
+        record = device.record(job, **self._fields)
+        self._flags = device.put(np.zeros(2, np.int32))  # the next task, and whether to stop
+        if "queue" in job.__annotations__:
+            record["queue"] = 0, device.address(self._flags), device.address(self._flags) + 4
+        self._words, self._stop, self._end = device.put_records(record), self._flags[1:], 0
+        self._address = device.address(self._words)
 
-    def run(self) -> None:
-        self._launch()  # as a method, it keeps the buffers alive meanwhile
+    def start(self, n_tasks: float = float("inf")) -> None:
+        """Start no more teams than there are tasks, for a job that has no queue."""
+        teams = self._teams
+        teams = teams if n_tasks >= teams.most else Teams(teams.width, int(n_tasks), *teams[2:])
+        self._device.launch(self._job, self._address, teams, self._stop)
 
-    def run_first(self, n_tasks: int) -> None:
-        """Run the first tasks again. Only the CPU sees such a change."""
-        self._queue[0], self._counter[0] = n_tasks, 0
-        self.run()
+    def run_queue(self, n_tasks: int, task_work: float = 0) -> None:
+        """Run the first tasks of a queue, each of so many multiply-adds, in bounded launches."""
+        device, step = self._device, max(n_tasks, 1)
+        if n_tasks * task_work > device.launch_work:
+            step = max(1, int(device.launch_work // task_work))
+        for first in range(0, n_tasks, step):
+            if first:
+                device.wait()
+            self._flags.fill(0)
+            if first:
+                self._flags[0] = first
+            if self._end != (end := min(first + step, n_tasks)):
+                self._words[0, 0] = self._end = end  # the queue comes first, and its length in it
+            self.start()
+
+
+class Mirror:
+    """Arrays on the host, with copies on a device that one upload brings up to date."""
+
+    def __init__(self, device: Device, arrays: dict[str, tuple[tuple[int, ...], Any]]) -> None:
+        sizes = [math.prod(shape) * np.dtype(kind).itemsize for shape, kind in arrays.values()]
+        *starts, end = accumulate((-(-size // 8) * 8 for size in sizes), initial=0)
+        self._bytes = np.zeros(end, np.uint8)
+        self._copy = device.empty(end, np.uint8) if device.is_card else self._bytes
+        self.host = {
+            name: np.ndarray(shape, kind, self._bytes, start)
+            for (name, (shape, kind)), start in zip(arrays.items(), starts, strict=True)
+        }
+        first = device.address(self._copy)
+        self.addresses = {name: first + start for name, start in zip(arrays, starts, strict=True)}
+
+    def send(self) -> None:
+        if self._copy is not self._bytes:
+            self._copy.set(self._bytes)
+
+    def words(self, name: str) -> Buffer:
+        """Return the device's copy of an array of structures, as ``put_records`` would."""
+        array, start = self.host[name], self.addresses[name] - next(iter(self.addresses.values()))
+        own = self._copy[start : start + array.nbytes].view(np.int64)
+        return own.reshape(*array.shape, array.itemsize // 8)
 
 
 def column(words: Buffer, struct: StructClass, name: str) -> Buffer:

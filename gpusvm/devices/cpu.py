@@ -42,19 +42,19 @@ def usable_cores() -> int:
 def _compiled(job: StructClass) -> Any:
     from numba.core import event
 
-    from gpusvm.kernels.cpu import ENTRIES
+    from gpusvm.kernels.cpu import entry
 
     class Announce(event.Listener):
         def on_start(self, compiling: Any) -> None:
-            if compiling.data["dispatcher"] is ENTRIES[job]:
-                _say_compiling(ENTRIES[job].stats.cache_path is not None)
+            if compiling.data["dispatcher"] is entry(job):
+                _say_compiling(entry(job).stats.cache_path is not None)
 
         def on_end(self, _: Any) -> None:
             pass
 
     with event.install_listener("numba:compile", Announce()):
-        ENTRIES[job].compile("(int64, int64)")
-    return ENTRIES[job]
+        entry(job).compile("(int64, int64)")
+    return entry(job)
 
 
 @cache
@@ -91,12 +91,15 @@ class Cpu(Device):
     def address(self, buffer: Buffer) -> int:
         return buffer.ctypes.data
 
+    def wait(self) -> None:
+        pass
+
     def launch(self, job: StructClass, address: int, teams: Teams, stop: Buffer) -> None:
-        entry, gate = _compiled(job), Event()
+        compiled, gate = _compiled(job), Event()
 
         def run(team: int) -> None:
             gate.wait()  # or else the first team can take the core that is starting the others
-            entry(address, team)
+            compiled(address, team)
 
         running = []
         try:  # this thread only waits, so that it sees Ctrl-C

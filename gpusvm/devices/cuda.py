@@ -14,11 +14,14 @@ from gpusvm.kernels.structs import StructClass
 
 from .base import MEMORY_SHARE, Buffer, Device, Teams
 
-# A multiprocessor has 65,536 registers. The solver takes up to 255 for each thread, and the other
-# kernels about half as many. Teams that do not fit wait their turn.
-WARPS_PER_MULTIPROCESSOR, BLOCKS_PER_MULTIPROCESSOR = 16, 1
+SOLVER_REGISTERS = 256  # for each thread of the general solver
 OLDEST_CARD = 75
-SPIN_SECONDS, POLL_SECONDS = 0.02, 1e-3
+NOT_READY = 600  # what CUDA says of a stream that is still at work
+SPIN_SECONDS, POLL_SECONDS = 0.02, 2e-4
+# For each multiprocessor of a card that is as fast in float64 as in float32: about a quarter of a
+# second, so that a display's watchdog has no cause to end a launch.
+LAUNCH_WORK = 16e9
+_LIBRARIES = "cupy", "cupy_backends", "cupyx"  # whose errors have no common base
 
 
 class NoCardError(RuntimeError):
@@ -67,21 +70,25 @@ def open_cupy() -> tuple[Any, int]:
 
 
 @cache
-def _kernel(cupy: Any, job: StructClass, width: int) -> Any:
-    """CuPy loads the module again on each card that launches it."""
+def _kernel(cupy: Any, card: int, job: StructClass, width: int) -> Any:
     return cupy.RawModule(path=str(ptx_path(job, width))).get_function(job.__name__)
+
+
+@cache
+def _attributes(cupy: Any, card: int) -> dict[str, int]:
+    return cupy.cuda.Device(card).attributes
 
 
 class Cuda(Device):
     is_card = True
-    time_limit = float("inf")  # seconds for one launch
+    time_limit = float("inf")  # seconds for one wait
 
     def __init__(self, index: int = 0, memory_limit: int | None = None) -> None:
         super().__init__()
         self.xp, n_cards = open_cupy()
         if index >= n_cards:
             raise NoCardError(f"There is no card cuda:{index}: this machine has {n_cards}.")
-        self.name, self._card = f"cuda:{index}", self.xp.cuda.Device(index)
+        self.name, self.index, self._card = f"cuda:{index}", index, self.xp.cuda.Device(index)
         try:
             with self._card:
                 free = self._card.mem_info[0] + self.xp.get_default_memory_pool().free_bytes()
@@ -89,48 +96,66 @@ class Cuda(Device):
             raise NoCardError(f"{self.name} cannot be opened ({error}).") from error
         if int(self._card.compute_capability) < OLDEST_CARD:
             raise NoCardError(f"{self.name} is too old: gpusvm needs compute capability 7.5.")
-        n_multiprocessors = self._card.attributes["MultiProcessorCount"]
-        self.narrow = Teams(jobs.WARP, WARPS_PER_MULTIPROCESSOR * n_multiprocessors)
-        self.wide = Teams(jobs.BLOCK, BLOCKS_PER_MULTIPROCESSOR * n_multiprocessors)
+        limits = self._limits = _attributes(self.xp, index)
+        n_multiprocessors = limits["MultiProcessorCount"]
+        n_threads = n_multiprocessors * limits["MaxRegistersPerMultiprocessor"] // SOLVER_REGISTERS
+        self.narrow, self.wide = (Teams(n, max(1, n_threads // n)) for n in (jobs.WARP, jobs.BLOCK))
+        self.shared_bytes = limits["MaxSharedMemoryPerBlockOptin"]
+        slowness = limits["SingleToDoublePrecisionPerfRatio"]
+        self.launch_work = LAUNCH_WORK * n_multiprocessors / slowness
         self.budget = int(memory_limit or MEMORY_SHARE * free)
+        self._stops: list[Buffer] = []  # of the jobs that may be under way
 
     def __enter__(self) -> Self:
         self._card.__enter__()
         return self
 
-    def __exit__(self, *error: object) -> None:
-        super().__exit__(*error)
-        self._card.__exit__(*error)
+    def __exit__(self, *raised: Any) -> None:
+        """A library's error, such as that of a kernel's fault, leaves as a ``CardFault``."""
+        super().__exit__(*raised)
+        self._card.__exit__(*raised)
+        kind, error, _ = raised
+        is_theirs = kind and kind.__module__.partition(".")[0] in _LIBRARIES
+        if is_theirs and not isinstance(error, MemoryError):
+            raise CardFault(f"{kind.__name__}: {error}") from error
+
+    def light(self, teams: Teams) -> Teams:
+        limits = self._limits
+        n_blocks = limits["MaxThreadsPerMultiProcessor"] // teams.width
+        n_blocks = min(n_blocks, limits["MaxBlocksPerMultiprocessor"])
+        return Teams(teams.width, n_blocks * limits["MultiProcessorCount"])
 
     def get(self, buffer: Buffer) -> NDArray[Any]:
+        self.wait()
         return buffer.get()
 
     def address(self, buffer: Buffer) -> int:
         return buffer.data.ptr
 
     def launch(self, job: StructClass, address: int, teams: Teams, stop: Buffer) -> None:
-        try:
-            self._run_and_wait(job, address, teams, stop)
-        except (
-            self.xp.cuda.runtime.CUDARuntimeError,
-            self.xp.cuda.driver.CUDADriverError,
-        ) as error:
-            raise CardFault(f"{job.__name__} failed ({error})") from error
+        kernel = _kernel(self.xp, self.index, job, teams.width)
+        if teams.shared_bytes:  # more than 48 KB must be asked for
+            kernel.max_dynamic_shared_size_bytes = self.shared_bytes
+        grid, block = (int(teams.most),), (teams.width, teams.together)
+        kernel(grid, block, (np.int64(address),), shared_mem=teams.shared_bytes)
+        self._stops.append(stop)
 
-    def _run_and_wait(self, job: StructClass, address: int, teams: Teams, stop: Buffer) -> None:
-        stream, kernel = self.xp.cuda.get_current_stream(), _kernel(self.xp, job, teams.width)
-        kernel((int(teams.most),), (teams.width,), (np.int64(address),))
-        started = time.perf_counter()
+    def wait(self) -> None:
+        """A blocking wait would not see Ctrl-C. A fault ends the query, and is then raised."""
+        stream, started = self.xp.cuda.get_current_stream(), time.perf_counter()
         try:
-            while not stream.done:  # a blocking wait would not see Ctrl-C
+            while self.xp.cuda.runtime.streamQuery(stream.ptr) == NOT_READY:
                 waited = time.perf_counter() - started
                 if waited > self.time_limit:
-                    raise CardFault(f"{job.__name__} did not finish in {self.time_limit:g} s")
-                time.sleep(POLL_SECONDS if waited > SPIN_SECONDS else 0)
+                    raise CardFault(f"a kernel did not finish in {self.time_limit:g} s")
+                if waited > SPIN_SECONDS:
+                    time.sleep(POLL_SECONDS)
         except (KeyboardInterrupt, CardFault):
             beside = self.xp.cuda.Stream(non_blocking=True)
-            stop.set(np.ones(1, np.int32), stream=beside)
+            for stop in self._stops:
+                stop.set(np.ones(1, np.int32), stream=beside)
             beside.synchronize()
             raise
         finally:
+            self._stops.clear()
             stream.synchronize()

@@ -7,12 +7,12 @@ which a team solves in order over all folds and rungs, sharing kernel rows and w
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusvm.devices import Buffer, Device, Teams, column
+from gpusvm.devices import Buffer, Device, Launch, Mirror, Teams, column
 from gpusvm.kernels import jobs
 from gpusvm.kernels.structs import dtype_of
 
@@ -20,6 +20,7 @@ from .decisions import Electorate
 from .folds import Folds, Pairs
 from .ladders import Ladder, Solution
 from .plan import Shape, make_plan
+from .rounds import Rounds
 from .spaces import SPACE_SHARE, least_budget, solve_spaces
 
 # Another trainer: it returns β for a ladder, (n_folds, n_rungs, the padded variables of all pairs).
@@ -28,6 +29,9 @@ type Proposer = Callable[[Pairs, Folds, Ladder], Buffer]
 LARGEST_C = 1e30  # stands for infinity
 LEAST_SHARERS = 8  # may join one chain; more would mostly wait for its anchors, unless idle anyway
 BYTES_PER_COEFFICIENT = 12  # a row number and a β
+BYTES_PER_STATE = 24  # a β, a gradient and two merits
+# On a card, a problem pauses after this many steps times variables, or between these many steps.
+LAUNCH_VALUES, LAUNCH_STEPS = 2**28, (1000, 50_000)
 SOLUTION_SHARE = 0.2  # of the budget
 SOLUTION_BYTES_PER_TEAM = 2**26  # keeps batches short enough to report progress
 
@@ -37,19 +41,22 @@ def step_limit(n: Any) -> Any:
     return np.maximum(10_000_000, 100 * n)
 
 
-def shape_of(ladder: Ladder, proposer: Proposer | None) -> Shape:
+def shape_of(device: Device, ladder: Ladder, proposer: Proposer | None) -> Shape:
+    """A device that solves in rounds takes all folds at once, so none can start from another."""
     sizes = len(ladder.Cs), len(ladder.kernels), len(ladder.class_weights)
-    return Shape(*sizes, "plain" if ladder.plain else "given" if proposer else "warm")
+    own: Literal["cold", "warm"] = "cold" if device.shared_bytes else "warm"
+    return Shape(*sizes, "plain" if ladder.plain else "given" if proposer else own)
 
 
-def _ladder_bytes(pairs: Pairs, folds: Folds, n_rungs: int) -> int:
-    return BYTES_PER_COEFFICIENT * pairs.variables.length.sum() * n_rungs * (folds.n_folds + 3)
+def _ladder_bytes(device: Device, pairs: Pairs, folds: Folds, n_rungs: int) -> int:
+    each = BYTES_PER_COEFFICIENT + (BYTES_PER_STATE if device.shared_bytes else 0)
+    return each * pairs.variables.length.sum() * n_rungs * (folds.n_folds + 3)
 
 
 def most_ladders(device: Device, pairs: Pairs, folds: Folds, n_rungs: int) -> int:
     """Return how many ladders one batch can hold."""
     room = min(SOLUTION_SHARE * device.budget, SOLUTION_BYTES_PER_TEAM * max(2, device.narrow.most))
-    return max(1, int(room // _ladder_bytes(pairs, folds, n_rungs)))
+    return max(1, int(room // _ladder_bytes(device, pairs, folds, n_rungs)))
 
 
 def check_room(device: Device, pairs: Pairs, folds: Folds, ladders: Sequence[Ladder]) -> None:
@@ -58,14 +65,16 @@ def check_room(device: Device, pairs: Pairs, folds: Folds, ladders: Sequence[Lad
     operands = {id(own): own for own, _ in longest.kernels}.values()
     teams = device.wide if n > device.wide_from else device.narrow
     space = least_budget(teams, n, max(own.n_features for own in operands))
-    rest = sum(own.least_bytes for own in operands) + _ladder_bytes(pairs, folds, len(longest.Cs))
+    rest = sum(own.least_bytes for own in operands) + _ladder_bytes(
+        device, pairs, folds, len(longest.Cs)
+    )
     device.require(max(space, rest / (1 - SPACE_SHARE)), "This work")
 
 
 class Batch:
     """Some ladders of one shape. Their solutions last until the device's next batch.
 
-    Everything stays on the device, where ``Cs`` and ``gammas`` can be changed between solves.
+    ``load`` puts as many other ladders of that shape in their place, with one upload.
     """
 
     def __init__(
@@ -76,96 +85,164 @@ class Batch:
         ladders: Sequence[Ladder],
         proposer: Proposer | None = None,
     ) -> None:
-        self.device, self.pairs, self.folds, self.ladders = device, pairs, folds, ladders
-        self.shape = shape_of(ladders[0], proposer)
-        self.trainer = "cuml" if self.shape.starts == "given" else "native"
-        self._plan = make_plan(self.shape, folds)
+        self.device, self.pairs, self.folds, self._proposer = device, pairs, folds, proposer
+        shape = self.shape = shape_of(device, ladders[0], proposer)
+        self.trainer = "cuml" if shape.starts == "given" else "native"
+        self._plan = make_plan(shape, folds)
         self._problems = device.put_records(self._plan.problems)
-        records = [[operands.kernel(f) for operands, f in ladder.kernels] for ladder in ladders]
-        kernels = np.array(records, dtype_of(jobs.Kernel))
-        self._kernels, self._n_features = device.put_records(kernels), kernels["n_features"].max()
-        self.gammas = column(self._kernels, jobs.Kernel, "gamma")
-        self.Cs = device.put(np.minimum([ladder.Cs for ladder in ladders], LARGEST_C))
-        self._class_weights = device.put(np.array([one.class_weights.T for one in ladders], float))
-        self._starts = device.empty((len(ladders), 0), float)
-        if proposer and self.shape.starts == "given":
-            self._starts = device.xp.stack([proposer(pairs, folds, one) for one in ladders])
-
-        cells = len(ladders), folds.n_folds + 1, self.shape.n_rungs, pairs.n_pairs
-        self._machines = device.empty((*cells, dtype_of(jobs.Machine).itemsize // 8), np.int64)
-        self._progress = device.empty(
-            (len(ladders), pairs.n_pairs, 1 + len(self._plan.problems)), np.int32
+        n, n_problems = len(ladders), len(self._plan.problems)
+        self._inputs = Mirror(
+            device,
+            {
+                "chains": ((n, pairs.n_pairs), dtype_of(jobs.Chain)),
+                "kernels": ((n, shape.n_kernels), dtype_of(jobs.Kernel)),
+                "Cs": ((n, shape.n_rungs), float),
+                "class_weights": ((n, pairs.n_classes, shape.n_class_weights), float),
+            },
         )
-        chains = self._describe_chains()
-        self._chains = device.put_records(chains)
-        self._launches = list(self._order_chains(chains, kernels["gamma"][:, 0]))
+        self._kernels = self._inputs.words("kernels")
+        cells = n, folds.n_folds + 1, shape.n_rungs, pairs.n_pairs
+        self._machines = device.empty((*cells, dtype_of(jobs.Machine).itemsize // 8), np.int64)
+        self._progress = device.empty((n, pairs.n_pairs, 1 + n_problems), np.int32)
+        self._n_used = device.empty(1, np.int32)
+        self._is_resumable = bool(device.shared_bytes)
+        room = int(pairs.variables.length.sum()) if self._is_resumable else 0
+        self._betas, self._gradients = (
+            device.empty((n, n_problems, room), float) for _ in range(2)
+        )
+        self._describe_chains()
+        self._prepared: dict[Any, Any] = {}  # launches, which point into scratch memory
+        self._n_moves = self._n_features = -1
+        self.load(ladders)
 
-    def _describe_chains(self) -> NDArray[Any]:
-        """Return the chains, (n_ladders, n_pairs)."""
+    def _describe_chains(self) -> None:
+        """Fill in the chains' fields that do not depend on the candidates."""
         device, pairs, variables = self.device, self.pairs, self.pairs.variables
-        ladder, pair = np.arange(len(self.ladders))[:, None], np.arange(pairs.n_pairs)
+        chains = self._inputs.host["chains"]
+        ladder, pair = np.arange(len(chains))[:, None], np.arange(pairs.n_pairs)
 
-        def address(buffer: Buffer, *index: Any) -> Any:
-            steps = zip(index, buffer.strides, strict=False)
-            return device.address(buffer) + sum(place * stride for place, stride in steps)
+        def address(of: Buffer | str, *index: Any) -> Any:
+            named = isinstance(of, str)
+            steps = zip(index, (self._inputs.host[of] if named else of).strides, strict=False)
+            first = self._inputs.addresses[of] if named else device.address(of)
+            return first + sum(place * stride for place, stride in steps)
 
-        chains = np.zeros((len(ladder), len(pair)), dtype_of(jobs.Chain))
         chains["n"], chains["n_positive"] = variables.n, variables.n_positive
         chains["rows"], chains["linear"] = variables.row_addresses, variables.linear_addresses
-        chains["kernels"], chains["Cs"] = address(self._kernels, ladder), address(self.Cs, ladder)
-        chains["positive_weights"] = address(self._class_weights, ladder, pairs.first_class)
-        chains["negative_weights"] = address(self._class_weights, ladder, pairs.second_class)
-        chains["tol"] = [[one.tol] for one in self.ladders]
-        chains["epsilon"] = [[one.epsilon] for one in self.ladders]
-        max_iter = np.array([[one.max_iter] for one in self.ladders])
-        chains["max_steps"] = np.where(max_iter >= 0, max_iter, step_limit(variables.n))
-        chains["starts"] = address(self._starts, ladder) + 8 * variables.first
+        chains["room"] = variables.length
+        chains["kernels"], chains["Cs"] = address("kernels", ladder), address("Cs", ladder)
+        chains["positive_weights"] = address("class_weights", ladder, pairs.first_class)
+        chains["negative_weights"] = address("class_weights", ladder, pairs.second_class)
+        chains["betas"] = address(self._betas, ladder) + 8 * variables.first
+        chains["gradients"] = address(self._gradients, ladder) + 8 * variables.first
         chains["machines"] = address(self._machines, ladder, 0, 0, pair)
         chains["progress"] = address(self._progress, ladder, pair)
         # A team that finds the queue empty joins a chain that is under way. On the CPU, the folds
         # of a small chain gain more from sharing one team's tableau. A card has teams to spare.
         if len(self._plan.problems) > self._plan.run_length and device.narrow.most > 1:
             chains["is_shared"] = device.is_card | (variables.n > jobs.MAX_SHARED_ROWS)
-        return chains
 
-    def _order_chains(
-        self, chains: NDArray[Any], gammas: NDArray[Any]
-    ) -> Iterator[tuple[Teams, int, Buffer]]:
-        """Yield each kind of team with the size of its largest chain, and its tasks."""
-        device, n, is_shared = self.device, chains["n"].ravel(), chains["is_shared"].ravel() != 0
+    def load(self, ladders: Sequence[Ladder]) -> Self:
+        self.ladders, inputs = ladders, self._inputs.host
+        chains, kernels = inputs["chains"], inputs["kernels"]
+        kernels[...] = [[operands.kernel(f) for operands, f in one.kernels] for one in ladders]
+        inputs["Cs"][...] = np.minimum([one.Cs for one in ladders], LARGEST_C)
+        inputs["class_weights"][...] = [one.class_weights.T for one in ladders]
+        chains["tol"] = [[one.tol] for one in ladders]
+        chains["epsilon"] = [[one.epsilon] for one in ladders]
+        max_iter = np.array([[one.max_iter] for one in ladders])
+        chains["max_steps"] = np.where(max_iter >= 0, max_iter, step_limit(self.pairs.variables.n))
+        self._inputs.send()
+        if self._n_features != (n_features := int(kernels["n_features"].max())):
+            self._n_features, self._prepared = n_features, {}
+        if self._proposer and self.shape.starts == "given":
+            for betas, one in zip(self._betas, ladders, strict=True):
+                betas[...] = self._proposer(self.pairs, self.folds, one).reshape(betas.shape)
+        return self
+
+    def _once[T](self, key: Any, prepare: Callable[[], T]) -> T:
+        """Keep something that points into scratch memory, for as long as that stays in place."""
+        if self._n_moves != self.device.n_moves or key not in self._prepared:
+            made = prepare()
+            if self._n_moves != self.device.n_moves:
+                self._n_moves, self._prepared = self.device.n_moves, {}
+            self._prepared[key] = made
+        return self._prepared[key]
+
+    def _order_chains(self, n_left: NDArray[Any]) -> Iterator[tuple[Teams, int, NDArray[Any]]]:
+        """Yield each kind of team with the size of its largest chain, and its tasks.
+
+        ``n_left`` counts each chain's runs of problems that are not solved.
+        """
+        device, inputs = self.device, self._inputs.host
+        n, is_shared = inputs["chains"]["n"].ravel(), inputs["chains"]["is_shared"].ravel() != 0
         # Longest first, so that no team is left working alone. A larger γ frees more variables.
-        order = np.lexsort((-np.repeat(gammas, chains.shape[1]), -n))
-        n_wide = np.count_nonzero(n > device.wide_from) if device.is_card else 0
-        n_runs = len(self._plan.problems) // self._plan.run_length
+        order = np.lexsort((-np.repeat(inputs["kernels"]["gamma"][:, 0], self.pairs.n_pairs), -n))
+        order = order[n_left[order] > 0]
+        n_wide = np.count_nonzero(n[order] > device.wide_from) if device.is_card else 0
         for teams, tasks in (device.wide, order[:n_wide]), (device.narrow, order[n_wide:]):
             if len(tasks):
-                n_sharers = min(teams.most, n_runs, max(LEAST_SHARERS, teams.most // len(tasks)))
-                queue = np.concatenate([tasks, *[tasks[is_shared[tasks]]] * (n_sharers - 1)])
-                yield teams, int(n[tasks[0]]), device.put(queue.astype(np.int32))
+                most = min(teams.most, max(LEAST_SHARERS, teams.most // len(tasks)))
+                n_sharers = np.where(is_shared[tasks], np.minimum(n_left[tasks], most), 1)
+                _, places = np.nonzero(np.arange(n_sharers.max())[:, None] < n_sharers)
+                yield teams, int(n[tasks[0]]), tasks[places].astype(np.int32)
 
-    def solve(self) -> Self:
-        """Solve every problem, with the present ``Cs`` and ``gammas``."""
+    def _job_fields(self) -> dict[str, Any]:
+        """Return what a ``SolveJob`` says of the problems, with room for their solutions."""
         device, plan, n_variables = self.device, self._plan, self.pairs.variables.length.sum()
         n_states = 2 * np.count_nonzero(plan.problems["is_anchor"])
         room = int(len(self.ladders) * n_variables * (len(plan.problems) + n_states))
-        self._support = device.scratch("support", 4 * room)
-        self._coef = device.scratch("coef", 8 * room)
-        self._n_used = device.put(np.zeros(1, np.int32))
+        return {
+            "support": device.scratch("support", 4 * room),
+            "coef": device.scratch("coef", 8 * room),
+            "n_used": self._n_used,
+            "chains": self._inputs.addresses["chains"],
+            "problems": self._problems,
+            "n_problems": len(plan.problems),
+            "run_length": plan.run_length,
+            "n_nested_folds": plan.n_nested_folds,
+            "n_pairs": self.pairs.n_pairs,
+            "classifies": self.pairs.classifies,
+            "n_doubtful": self.folds.n_doubtful,
+            "plain": self.shape.starts == "plain",
+            "is_proposed": self.shape.starts == "given",
+            "state_stride": self._betas.shape[-1],
+        }
+
+    def _lay_out_rounds(self) -> Rounds:
+        chains, address = self._inputs.host["chains"].ravel(), self._inputs.addresses["chains"]
+        sizes = self.shape.n_kernels, self._n_features
+        return Rounds(self.device, chains, address, *sizes, self._fields)
+
+    def _run_general_solver(self, n_left: NDArray[Any]) -> None:
+        device = self.device
+        for teams, n, tasks in self._order_chains(n_left):
+            work = solve_spaces(device, teams, len(tasks), n, self._n_features)
+            steps = np.clip(LAUNCH_VALUES // n, *LAUNCH_STEPS) if self._is_resumable else 2**62
+            Launch(
+                device, jobs.SolveJob, work.teams, **self._fields, tasks=device.put(tasks),
+                spaces=work.spaces, n_spaces=len(work.spaces), helps=work.helps, launch_steps=steps,
+            ).run_queue(len(tasks))  # fmt: skip
+
+    def solve(self) -> Self:
+        """Solve every problem: in rounds where the device can, and then by the general solver."""
+        plan, self._fields = self._plan, self._once("fields", self._job_fields)
         self._on_host: list[NDArray[Any]] = []
-        self._progress.fill(0)
-        for teams, n, tasks in self._launches:
-            work = solve_spaces(device, teams, len(tasks), n, int(self._n_features))
-            device.run(
-                jobs.SolveJob, len(tasks), work.teams,
-                spaces=work.spaces, n_spaces=len(work.spaces), helps=work.helps,
-                tasks=tasks, chains=self._chains,
-                problems=self._problems, n_problems=len(plan.problems), run_length=plan.run_length,
-                n_pairs=self.pairs.n_pairs, classifies=self.pairs.classifies,
-                n_doubtful=self.folds.n_doubtful,
-                plain=self.shape.starts == "plain",
-                n_nested_folds=plan.n_nested_folds, start_stride=self._starts.shape[-1],
-                support=self._support, coef=self._coef, n_used=self._n_used,
-            )  # fmt: skip
+        self._n_used.fill(0)
+        n_runs = len(plan.problems) // plan.run_length
+        is_small_fit = n_runs == 1 and self.pairs.variables.n.max() <= jobs.DENSE_ROWS
+        if self.shape.starts == "cold" and not is_small_fit:
+            progress = self._once("rounds", self._lay_out_rounds).run(self._progress)
+        else:
+            self._progress.fill(0)
+            self._run_general_solver(np.full(len(self.ladders) * self.pairs.n_pairs, n_runs))
+            if not self._is_resumable:
+                return self
+            progress = self.device.get(self._progress)
+        while (is_left := progress[..., 1:] != jobs.SOLVED).any():
+            self._progress[..., 0] = 0
+            self._run_general_solver(is_left.sum(axis=2).ravel())
+            progress = self.device.get(self._progress)
         return self
 
     def status(self) -> Buffer:
@@ -176,20 +253,23 @@ class Batch:
         """Return the labels of each fold's rows, (n_ladders, n_rungs, n_rows), or the decision
         values, (n_ladders, n_rungs, n_pairs, n_rows).
         """
-        n_rows, n_features = self.pairs.n_rows, int(self._n_features)
-        return rows.decide(self._kernels, self._machines, n_rows, n_features, keep_values)
+        given = self._kernels, self._machines, self.pairs.n_rows, self._n_features, keep_values
+        prepare = partial(self.device.retrying, partial(rows.prepare, *given))
+        start, result = self._once((rows, keep_values), prepare)
+        start()
+        return result
 
     def solution(self, ladder: int, fold: int, rung: int) -> Solution:
         """Copy out the machines of one candidate in one fold."""
         device = self.device
         if not self._on_host:
             n = int(device.get(self._n_used)[0]) * jobs.GRANULE
-            parts = self._machines, self._support[: 4 * n], self._coef[: 8 * n]
+            parts = self._machines, self._fields["support"][: 4 * n], self._fields["coef"][: 8 * n]
             self._on_host = [device.get(part) for part in parts]
         words, support, coef = self._on_host
         machines = words[ladder, fold, rung].view(dtype_of(jobs.Machine))[:, 0]
         counts = machines["n_support"].copy()
-        first = (machines["coef"] - device.address(self._coef)) // 8
+        first = (machines["coef"] - device.address(self._fields["coef"])) // 8
         index = np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
         return Solution(
             support.view(np.int32)[index],
@@ -217,7 +297,7 @@ def solve_ladders(
     check_room(device, pairs, folds, ladders)
     by_shape = defaultdict(list)
     for index, ladder in enumerate(ladders):
-        by_shape[shape_of(ladder, proposer)].append(index)
+        by_shape[shape_of(device, ladder, proposer)].append(index)
     for shape, waiting in by_shape.items():
         while waiting:
             part, batch = device.retrying(partial(solve_some, waiting, shape.n_rungs))

@@ -6,7 +6,7 @@ import sklearn.svm
 from gpusvm.devices import CardFault, Device
 from gpusvm.kernels.jobs import CONVERGED
 
-from .batch import Batch
+from .batch import LARGEST_C, Batch
 from .decisions import Electorate
 from .folds import Folds, Pairs
 from .ladders import Ladder
@@ -20,8 +20,7 @@ def check_solution(batch: Batch, ladder: int, fold: int, rung: int) -> None:
     """Raise CardFault unless a sample of one model's variables meet the optimality conditions."""
     own, pairs, rng = batch.ladders[ladder], batch.pairs, np.random.default_rng(0)
     solution, (operands, function) = batch.solution(ladder, fold, rung), own.kernel_of(fold)
-    C, ends = float(batch.device.get(batch.Cs)[ladder, rung]), np.cumsum(solution.counts)
-    gamma = batch.device.get(batch.gammas)[ladder, fold % len(own.kernels)]
+    C, ends = min(own.Cs[rung], LARGEST_C), np.cumsum(solution.counts)
     for pair in rng.permutation(np.flatnonzero(solution.status == CONVERGED))[:MOST_PAIRS]:
         place = slice(ends[pair] - solution.counts[pair], ends[pair])
         support, coef = solution.rows[place], solution.coef[place]
@@ -37,7 +36,7 @@ def check_solution(batch: Batch, ladder: int, fold: int, rung: int) -> None:
             raise CardFault("a solution breaks its constraints")
 
         sample = rng.permutation(len(rows))[: max(16, MOST_VALUES // (len(support) + 1))]
-        K = operands.on_host(function._replace(gamma=gamma), support, rows[sample])
+        K = operands.on_host(function, support, rows[sample])
         decision = coef @ K + solution.intercept[pair]
         pull = signs[sample] * (linear[sample] - decision) - own.epsilon  # on |β|, upwards
         size, bound = size[sample], bound[sample]

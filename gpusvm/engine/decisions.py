@@ -1,6 +1,6 @@
 """Classifies rows with solved machines."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +11,7 @@ from gpusvm.devices import Buffer, Device, Launch
 from gpusvm.kernels import jobs
 from gpusvm.kernels.structs import dtype_of
 
-from .spaces import carve
+from .spaces import VALUE_WORK, carve
 
 ROWS_PER_BALLOT = 512  # enough to make listing the support vectors a small part of a task
 
@@ -34,7 +34,7 @@ class Electorate:
 
     def _cut(self, n_groups: int, n_kernels: int) -> Buffer:
         """Return the ballots, small enough that every team gets one."""
-        teams = self.device.narrow
+        teams = self.device.light(self.device.narrow)
         size = min(self._most_rows, teams.pad(n_groups * self.bounds[-1] // teams.most))
         if (size, n_kernels) not in self._ballots:
             ballots = [
@@ -57,16 +57,16 @@ class Electorate:
         """
 
         def run() -> Buffer:
-            launch, result = self.prepare(kernels, machines, n_rows, n_features, keep_values)
-            launch.run()
+            start, result = self.prepare(kernels, machines, n_rows, n_features, keep_values)
+            start()
             return result
 
         return self.device.retrying(run)
 
     def prepare(
         self, kernels: Buffer, machines: Buffer, n_rows: int, n_features: int, keep_values: bool
-    ) -> tuple[Launch, Buffer]:
-        """Return the job of ``decide``, and where its result will be."""
+    ) -> tuple[Callable[..., None], Buffer]:
+        """Return what starts ``decide``, or only its first tasks, and where the result will be."""
         device, n_columns, width = self.device, self.bounds[-1], self.device.narrow.width
         n_groups, n_folds, n_models, n_pairs, _ = machines.shape
         ballots = self._cut(n_groups, kernels.shape[1])
@@ -81,13 +81,18 @@ class Electorate:
         }
         labels = device.empty((n_groups, n_models, n_columns), np.int32)
         values = device.empty((n_groups, n_models, n_pairs, n_columns * keep_values), float)
-        spaces, teams = carve(device, device.narrow, jobs.DecideSpace, n_tasks, sizes)
+        spaces, teams = carve(device, device.light(device.narrow), jobs.DecideSpace, n_tasks, sizes)
         launch = Launch(
-            device, jobs.DecideJob, n_tasks, teams, spaces=spaces,
+            device, jobs.DecideJob, teams, spaces=spaces,
             ballots=ballots, n_ballots=len(ballots),
             kernels=kernels, n_kernels=kernels.shape[1], n_rows=n_rows,
             columns=self._columns, n_columns=n_columns,
             machines=machines, n_folds=n_folds, n_models=n_models, n_classes=self.n_classes,
             labels=labels, keep_values=keep_values, values=values,
         )  # fmt: skip
-        return launch, values if keep_values else labels
+        work = n_columns / len(ballots) * n_rows * (VALUE_WORK + n_features + n_models)
+
+        def start(n_first: int = n_tasks) -> None:
+            launch.run_queue(n_first, work)
+
+        return start, values if keep_values else labels

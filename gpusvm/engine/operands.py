@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils.extmath import row_norms
 
-from gpusvm.devices import Buffer, Device
+from gpusvm.devices import Buffer, Device, Launch
 from gpusvm.kernels import jobs
 from gpusvm.kernels.structs import dtype_of
 
-from .spaces import carve
+from .spaces import VALUE_WORK, carve
 
 # Looking a product up costs about as much as computing one over this many features.
 FEATURES_PER_LOOKUP = 40
@@ -224,21 +224,22 @@ class Operands:
 
     def gram(self, function: KernelFunction, dtype: Any) -> Buffer:
         """Return the kernel between every row and every column, on the device."""
-        device, (n_rows, n_columns), pad = self.device, self.shape, self.device.narrow.pad
-        out = device.empty(self.shape, dtype)
-        width = min(pad(TILE_VALUES // max(self.n_features, 64)), pad(n_columns))
-        while width > pad(0) and -(-n_rows // TILE_ROWS) * n_columns < width * device.narrow.most:
-            width = pad(width // 2 - 1)  # so that every team gets a tile
+        device, (n_rows, n_columns) = self.device, self.shape
+        out, teams = device.empty(self.shape, dtype), device.light(device.wide)
+        width = teams.pad(min(TILE_VALUES // max(self.n_features, 64), n_columns))
+        while width > teams.width and -(-n_rows // TILE_ROWS) * n_columns < width * teams.most:
+            width = teams.pad(width // 2 - 1)  # so that every team gets a tile
         n_tiles = -(-n_rows // TILE_ROWS) * -(-n_columns // width)
         sizes = {"": width, "columns.panels": width * self.n_features, "rows": TILE_ROWS}
-        lay_out = partial(carve, device, device.narrow, jobs.GramSpace, n_tiles, sizes)
-        spaces, teams = device.retrying(lay_out)
+        spaces, teams = device.retrying(
+            partial(carve, device, teams, jobs.GramSpace, n_tiles, sizes)
+        )
         mirrors = len(self._matrices) == 1 and self.n_features > MIRRORED and not device.is_card
-        device.run(
-            jobs.GramJob, n_tiles, teams, spaces=spaces, kernel=self.kernel_words(function),
+        Launch(
+            device, jobs.GramJob, teams, spaces=spaces, kernel=self.kernel_words(function),
             n_rows=n_rows, n_columns=n_columns, tile_rows=TILE_ROWS, tile_columns=width,
             single=np.dtype(dtype) == np.float32, out32=out, out64=out, upper_only=mirrors,
-        )  # fmt: skip
+        ).run_queue(n_tiles, TILE_ROWS * width * (VALUE_WORK + self.n_features))  # fmt: skip
         for top in range(TILE_ROWS, n_rows if mirrors else 0, TILE_ROWS):
             out[top : top + TILE_ROWS, :top] = out[:top, top : top + TILE_ROWS].T
         return out

@@ -23,7 +23,7 @@ class Shape(NamedTuple):
     n_rungs: int
     n_kernels: int  # this and the next are 1, or the number of folds
     n_class_weights: int
-    starts: Literal["warm", "plain", "given"]  # given ones come from another trainer
+    starts: Literal["warm", "cold", "plain", "given"]  # given ones come from another trainer
 
 
 class Plan(NamedTuple):

@@ -14,6 +14,7 @@ from gpusvm.kernels.structs import Struct, StructClass, dtype_of, pointee
 ALIGN = 128
 CPU_SLICE = 2048  # columns of the gradient, which then stay in the L1 cache
 CACHE_SHARES = 0.5, 1.0  # of the memory still spare: for a working set's rows, then the whole's
+VALUE_WORK = 40  # multiply-adds for a kernel value, beside those for its features
 SPACE_SHARE = 0.5  # of the budget; the rest is for features, products and solutions
 
 
@@ -60,18 +61,21 @@ def _offsets(struct: StructClass, sizes: dict[str, int]) -> NDArray[np.int64]:
     return np.append(0, ((lengths * itemsizes // ALIGN + 1) * ALIGN).cumsum())
 
 
-def _n_teams(device: Device, teams: Teams, n_tasks: int, team_bytes: int) -> int:
-    device.require(team_bytes / SPACE_SHARE, "This work")
-    return min(teams.most, n_tasks, int(SPACE_SHARE * device.budget) // team_bytes)
+def _n_teams(
+    device: Device, teams: Teams, n_tasks: int, team_bytes: int, share: float = SPACE_SHARE
+) -> int:
+    device.require(team_bytes / share, "This work")
+    return min(teams.most, n_tasks, int(share * device.budget) // team_bytes)
 
 
 def carve(
-    device: Device, teams: Teams, struct: StructClass, n_tasks: int, sizes: dict[str, int]
-) -> tuple[NDArray[Any], Teams]:
-    """Return a work space for each team that the tasks can use and the budget allows."""
+    device: Device, teams: Teams, struct: StructClass, n_tasks: int, sizes: dict[str, int],
+    purpose: str = "spaces", share: float = SPACE_SHARE,
+) -> tuple[NDArray[Any], Teams]:  # fmt: skip
+    """Return a work space for each team that the tasks can use and a share of the budget allows."""
     offsets = _offsets(struct, sizes)
-    n_teams = _n_teams(device, teams, n_tasks, int(offsets[-1]))
-    start = device.address(device.scratch("spaces", n_teams * int(offsets[-1]) + ALIGN))
+    n_teams = _n_teams(device, teams, n_tasks, int(offsets[-1]), share)
+    start = device.address(device.scratch(purpose, n_teams * int(offsets[-1]) + ALIGN))
     starts = start + -start % ALIGN + offsets[-1] * np.arange(n_teams)
     spaces = np.zeros(n_teams, dtype_of(struct))
     fields = spaces.view(np.int64).reshape(n_teams, -1)
@@ -90,7 +94,7 @@ def _least_sizes(teams: Teams, n: int, n_features: int) -> tuple[dict[str, int],
         sizes[name] = teams.pad(count) + teams.width
         sizes[f"{name}.columns.panels"] = teams.pad(count) * n_features
         sizes[f"{name}.cache"] = teams.pad(count) * min(count, jobs.MIN_SLOTS)
-        for part in "wanted", "missing_rows", "missing_slots", "borrowed", "board":
+        for part in "wanted", "reserved", "missing_rows", "missing_slots", "borrowed", "board":
             sizes[f"{name}.{part}"] = jobs.ROUND
     sizes["anchor"] = 2 * length
     sizes["tableau.updates"] = n_updates * column

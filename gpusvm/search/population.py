@@ -13,7 +13,6 @@ from gpusvm.parameters import check_count, store
 
 from .base import BaseSearch
 from .evaluator import Evaluator
-from .resident import Resident
 from .space import DECIMALS, Space
 
 
@@ -103,20 +102,15 @@ class SearchCV(BaseSearch):
         rng = np.random.default_rng(seed)
         # A budget that has grown must first retrace the runs that the checkpoint holds.
         planned, *later = evaluate.journal.budgets if evaluate.journal else [self.max_evals]
-        resident = Resident.start(evaluate, space, optimizer, planned, rng)
-        if not resident:
-            optimizer.start(space.n_dims, planned, rng)
+        optimizer.start(space.n_dims, planned, rng)
 
         evaluate.deadline = perf_counter() + (self.max_time or np.inf)
         left, best, stagnant = self.max_evals, -np.inf, 0
         with evaluate.progress(self.max_evals, bool(self.verbose)):
             while True:
-                if resident:
-                    scores = resident.step(left).round(DECIMALS)
-                elif len(points := optimizer.ask()[:left]):
-                    scores = evaluate(space.decode(points)).round(DECIMALS)
-                else:  # the optimiser has finished
+                if not len(points := optimizer.ask()[:left]):  # the optimiser has finished
                     return
+                scores = evaluate(space.decode(points)).round(DECIMALS)
                 left -= len(scores)
                 stagnant = 0 if (scores > best).any() else stagnant + 1
                 best = np.fmax.reduce(scores, initial=best)
@@ -126,5 +120,4 @@ class SearchCV(BaseSearch):
                     later and self.max_evals - left >= planned and isinstance(optimizer, Evolving)
                 ):
                     optimizer.plan(planned := later.pop(0))
-                if not resident:
-                    optimizer.tell(scores)
+                optimizer.tell(scores)

@@ -60,13 +60,13 @@ class _Booth:
         self._machines = _Machines(model, device)
         self._operands = self._machines.operands(np.zeros((capacity, model.vectors.shape[1])))
         rows = Electorate(device, [np.arange(capacity)], model.n_classes, LANES)
-        self._launch, result = rows.prepare(*self._machines.arguments(self._operands), keep_values)
+        self._start, result = rows.prepare(*self._machines.arguments(self._operands), keep_values)
         self._result = result[0, 0].T
 
     def decide(self, X: NDArray[Any]) -> NDArray[Any]:
         self._operands.replace_columns(X)
         self._operands.check_range(self._machines.function, 1e300)
-        self._launch.run_first(-(-len(X) // LANES))
+        self._start(-(-len(X) // LANES))
         note_device(self._machines.device)
         return self._result[: len(X)].copy()
 

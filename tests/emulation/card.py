@@ -2,7 +2,8 @@
 
 A block's lanes switch at each warp operation or barrier, and must all meet at the same one. As on
 a card, a shuffle does not order memory: only a barrier does, and between blocks only a fence on
-both sides. Blocks take turns, so they compete for the work queue.
+both sides. Blocks take turns, so they compete for the work queue. Where a block holds several
+teams, each runs as a block of its own, and they meet and fence at the block's barriers.
 """
 
 import ctypes
@@ -20,7 +21,7 @@ from gpusvm.kernels import cuda
 from .memory import KernelFault, Memory, Pointer, array_starts, fields
 from .ptx import Lane
 
-BARRIER = object()
+BARRIER, ALL_TEAMS = object(), object()
 
 
 @cache
@@ -30,20 +31,24 @@ def call_sites(code):
 
 
 class Block:
-    def __init__(self, index, width, kernel, address, memory):
+    def __init__(self, index, width, kernel, address, memory, together=(), dynamic=None):
         self.index, self.values, self.fenced_at = index, None, 0
         self.lanes = [greenlet(lambda _: kernel(address)) for _ in range(width)]
         self.read, self.written = {}, {}  # by address: the lane, since the last barrier
         self.unfenced = []  # the addresses stored since the last fence
         self.shared = memory.allocate((16, WARP), np.float64)
         memory.adopt(self.shared)
+        self.together, self.dynamic = together, dynamic  # the teams that share this memory
+        self.place, self.n_barriers, self.has_ended = len(together), 0, False
 
 
 class Card:
     def __init__(self):
         self.memory = Memory()
-        self.threadIdx, self.blockIdx = SimpleNamespace(x=0), SimpleNamespace(x=0)
+        self.threadIdx, self.blockIdx = SimpleNamespace(x=0, y=0), SimpleNamespace(x=0)
+        self.blockDim = SimpleNamespace(y=1)
         self.shared = SimpleNamespace(array=self._shared_array)
+        self.libdevice = SimpleNamespace(fast_fdividef=np.divide)
         self.launches, self._packages = [], {}
 
     def kernels(self, width=WARP):
@@ -56,8 +61,8 @@ class Card:
         return lambda function: function
 
     def _shared_array(self, size, dtype):
-        cells = self.memory.block.shared[0]
-        assert (size, dtype) == (cells.size, cells.dtype)
+        cells = self.memory.block.shared[0] if size else self.memory.block.dynamic
+        assert (size or cells.size, dtype) == (cells.size, cells.dtype)
         start = cells.ctypes.data
         return Pointer(self.memory, start, (start, start + cells.nbytes), dtype)
 
@@ -84,7 +89,13 @@ class Card:
         self._meet(mask, BARRIER)
 
     def syncthreads(self):
-        self._meet(cuda.ALL_LANES, BARRIER)
+        self._meet(cuda.ALL_LANES, ALL_TEAMS if self.blockDim.y > 1 else BARRIER)
+
+    def syncthreads_or(self, flag):
+        self._meet(cuda.ALL_LANES, bool(flag))
+        found = any(self.memory.block.values)
+        self.syncthreads()
+        return int(found)
 
     def threadfence(self):
         if self.threadIdx.x == 0:
@@ -96,27 +107,38 @@ class Card:
     def popc(self, bits):
         return bits.bit_count()
 
-    def launch(self, job, n_blocks, width, address, ptx=None):
+    def launch(self, job, n_blocks, shape, address, shared_bytes=0, ptx=None):
         """Run a job from the kernels' Python, or from some PTX."""
+        width = shape[0]
         self.launches.append((job.__name__, n_blocks, width))
         self.memory.begin_launch()
 
         def field(name):
             return ctypes.c_int64.from_address(address + fields(job)[name][0]).value
 
-        space = fields(job)["spaces"][2]
-        n_spaces = field("n_spaces") if "n_spaces" in fields(job) else n_blocks
-        places = field("spaces") + dtype_of(space).itemsize * np.arange(n_spaces)
-        self.memory.walls = sorted(s for place in places for s in array_starts(space, int(place)))
+        if "spaces" in fields(job) and not shared_bytes:
+            space = fields(job)["spaces"][2]
+            n_spaces = field("n_spaces") if "n_spaces" in fields(job) else n_blocks
+            places = (field("spaces") + dtype_of(space).itemsize * np.arange(n_spaces)).tolist()
+            self.memory.walls = sorted(s for place in places for s in array_starts(space, place))
 
         def interpret(address):
             Lane(self, ptx).call(job.__name__, [address])
 
         kernel = interpret if ptx else cuda.entry(self.kernels(width), self, self.memory, job)
-        self.run(kernel, n_blocks, width, address)
+        self.run(kernel, n_blocks, width, address, shape[1], shared_bytes)
 
-    def run(self, kernel, n_blocks, width, address):
-        blocks = [Block(index, width, kernel, address, self.memory) for index in range(n_blocks)]
+    def run(self, kernel, n_blocks, width, address, n_teams=1, shared_bytes=0):
+        blocks, self.blockDim.y = [], n_teams
+        for index in range(n_blocks):
+            together, dynamic = [], np.full(-(-shared_bytes // 8), np.nan)
+            dynamic.view(np.uint8).fill(0xFF)
+            self.memory.adopt(dynamic)
+            for _ in range(n_teams):
+                together.append(
+                    Block(index, width, kernel, address, self.memory, together, dynamic)
+                )
+            blocks += together
         everyone = list(blocks)  # keeps their shared memory from being given out again
         with np.errstate(all="ignore"):
             while blocks := [block for block in blocks if self._advance(block)]:
@@ -125,15 +147,27 @@ class Card:
 
     def _advance(self, block):
         """Run every lane up to the next meeting. Returns whether the block goes on."""
-        self.memory.block, self.blockIdx.x, met = block, block.index, []
+        self.memory.block, self.blockIdx.x, self.threadIdx.y = block, block.index, block.place
+        if block.values and block.values[0] is ALL_TEAMS:
+            behind = [team for team in block.together if team.n_barriers < block.n_barriers]
+            if any(team.has_ended for team in behind):
+                raise KernelFault("a barrier that some warps never reach")
+            if behind:
+                return True
+            self.memory.fence()
+        met = []
         for lane, thread in enumerate(block.lanes):
             self.memory.lane = self.threadIdx.x = lane
             met.append(thread.switch(block.values))
         if any((one and one[0]) != (met[0] and met[0][0]) for one in met):
             raise KernelFault("divergent warp operation")
         if met[0] is None:
+            block.has_ended = True
             return False
         block.values = [value for _, value in met]
-        if block.values[0] is BARRIER:
+        if block.values[0] is ALL_TEAMS:
+            block.n_barriers += 1
+            self.memory.fence()
+        if block.values[0] is BARRIER or block.values[0] is ALL_TEAMS:
             block.read, block.written = {}, {}
         return True

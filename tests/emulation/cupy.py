@@ -12,21 +12,26 @@ import numpy as np
 
 from gpusvm.kernels import jobs
 
-FUNCTIONS = "arange around clip concatenate cumsum exp full isnan log1p minimum stack where"
-METHODS = "argmax astype copy fill max mean ravel reshape sum transpose view"
+FUNCTIONS = "arange einsum isfinite matmul stack"
+METHODS = "all argmax astype copy fill max mean ravel reshape sum transpose view"
 OPERATORS = "add sub mul matmul truediv mod and or lt le gt ge eq ne"
+ILLEGAL_ADDRESS, DEFAULT_SHARED_BYTES = 700, 48 * 1024
 
 
 class CUDARuntimeError(RuntimeError):
-    pass
+    __module__ = "cupy_backends.cuda.api.runtime"
 
 
 class CUDADriverError(RuntimeError):
-    pass
+    __module__ = "cupy_backends.cuda.api.driver"
+
+
+class CUBLASError(RuntimeError):
+    __module__ = "cupy_backends.cuda.libs.cublas"
 
 
 class OutOfMemoryError(MemoryError):
-    pass
+    __module__ = "cupy.cuda.memory"
 
 
 def make_cupy(
@@ -35,6 +40,7 @@ def make_cupy(
     free_bytes=2**27,
     real_bytes=None,
     n_multiprocessors=1,
+    shared_bytes=2**16,
     any_width=False,
     interpret=False,
 ):
@@ -43,7 +49,12 @@ def make_cupy(
     With ``any_width``, a block may be narrower than the one that is shipped. With
     ``interpret``, launches run the shipped PTX itself.
     """
-    current, downloads = [], []
+    current, uploads, downloads, faults = [], [], [], []
+
+    def synchronize():
+        """A kernel's fault shows only after its launch has returned, and then for good."""
+        if faults:
+            raise CUDARuntimeError("cudaErrorIllegalAddress: an illegal memory access")
 
     def unwrap(value):
         if isinstance(value, np.ndarray):
@@ -76,11 +87,13 @@ def make_cupy(
                 setattr(self, name, getattr(array, name))
 
         def get(self):
+            synchronize()
             downloads.append(self.nbytes)
             return self._array.copy()
 
         def set(self, array, stream=None):
             assert (array.dtype, array.shape) == (self.dtype, self.shape)
+            uploads.append(array.nbytes)
             self._array[...] = array
 
         def __len__(self):
@@ -107,7 +120,14 @@ def make_cupy(
                 setattr(ndarray, special, on_card(getattr(np.ndarray, special)))
 
     class Device:
-        attributes = {"MultiProcessorCount": n_multiprocessors}
+        attributes = {
+            "MultiProcessorCount": n_multiprocessors,
+            "MaxRegistersPerMultiprocessor": 2**16,
+            "MaxThreadsPerMultiProcessor": 256,  # far fewer than any card's, to be quick
+            "MaxBlocksPerMultiprocessor": 4,
+            "MaxSharedMemoryPerBlockOptin": shared_bytes,
+            "SingleToDoublePrecisionPerfRatio": 32,
+        }
         mem_info = free_bytes, free_bytes
         compute_capability = "90"
 
@@ -127,6 +147,8 @@ def make_cupy(
         return n_cards
 
     def asarray(array, dtype=None):
+        if not isinstance(array, ndarray):
+            uploads.append(np.asarray(array).nbytes)
         return on_card(lambda: np.array(getattr(array, "_array", array), dtype))()
 
     class RawModule:
@@ -137,26 +159,45 @@ def make_cupy(
         def get_function(self, name):
             declared = re.search(rf"\.entry {name}\(([^)]*)\)", self._ptx)[1]
             sizes = [int(bits) // 8 for bits in re.findall(r"\.param \.\w(\d+)", declared)]
-            width = int(re.search(r"\.reqntid (\d+)", self._ptx)[1])
-            width = self._asked if any_width else width
+            fixed = re.search(r"\.reqntid (\d+)", self._ptx)
+            width = int(fixed[1]) if fixed and not any_width else self._asked
 
-            def launch(grid, block, args):
+            def launch(grid, block, args, shared_mem=0):
                 assert current, "no card was chosen"
                 assert [arg.itemsize for arg in args] == sizes
-                assert [type(size) for size in (*grid, *block)] == [int, int]
-                assert block == (width,)
-                card.launch(
-                    getattr(jobs, name), *grid, width, int(args[0]), interpret and self._ptx
-                )
+                assert [type(size) for size in (*grid, *block, shared_mem)] == [int] * 4
+                if not (
+                    grid[0] > 0
+                    and block[0] == width
+                    and block[1] <= (1 if fixed else 32)
+                    and shared_mem <= launch.max_dynamic_shared_size_bytes <= shared_bytes
+                ):
+                    raise CUDADriverError("CUDA_ERROR_INVALID_VALUE: invalid argument")
+                ptx = interpret and self._ptx
+                if not faults:
+                    card.launch(getattr(jobs, name), *grid, block, int(args[0]), shared_mem, ptx)
 
+            launch.max_dynamic_shared_size_bytes = min(DEFAULT_SHARED_BYTES, shared_bytes)
             return launch
 
-    stream = SimpleNamespace(done=True, synchronize=lambda: None)
+    def factorise(function):
+        """CuPy ignores cuSOLVER's status, so a matrix that LAPACK refuses gives NaN."""
+
+        def call(matrix, *sides):
+            try:
+                return function(matrix, *sides)
+            except np.linalg.LinAlgError:
+                return sides[0] * np.nan if sides else (matrix[0] * np.nan, matrix * np.nan)
+
+        return on_card(call)
+
+    stream = SimpleNamespace(ptr=0, synchronize=synchronize)
     cupy = ModuleType("cupy")
     vars(cupy).update({name: on_card(getattr(np, name)) for name in FUNCTIONS.split()})
     cupy.__version__, cupy.downloads, cupy.ndarray = "emulated", downloads, ndarray
+    cupy.uploads, cupy.faults = uploads, faults
     cupy.empty, cupy.asarray, cupy.RawModule = on_card(card.memory.allocate), asarray, RawModule
-    cupy.linalg = SimpleNamespace(eigh=on_card(np.linalg.eigh), solve=on_card(np.linalg.solve))
+    cupy.linalg = SimpleNamespace(eigh=factorise(np.linalg.eigh), solve=factorise(np.linalg.solve))
     cupy.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0)
     cupy.cuda = SimpleNamespace(
         Device=Device,
@@ -165,6 +206,7 @@ def make_cupy(
         get_current_stream=lambda: stream,
         runtime=SimpleNamespace(
             getDeviceCount=count,
+            streamQuery=lambda stream: ILLEGAL_ADDRESS if faults else 0,
             getDeviceProperties=lambda index: {"name": b"Emulated card"},
             driverGetVersion=lambda: 13000,
             CUDARuntimeError=CUDARuntimeError,

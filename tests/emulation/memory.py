@@ -109,6 +109,16 @@ class Memory:
     def item(self, pointer, index):
         return Record(self, pointer.address + int(index) * pointer.size, pointer.span, pointer.kind)
 
+    def as_float32(self, pointer):
+        return Pointer(self, pointer.address, pointer.span, np.float32)
+
+    def start_of(self, array):
+        return array
+
+    def keep_nearer_zero(self, pointer, value):
+        bits = int(np.float32(value).view(np.int32))
+        self.exchange(pointer, min(self.exchange(pointer, 0), bits))
+
     def as_element(self, pointer, value):
         return _C_TYPES[pointer.kind][1](value)
 
