@@ -48,7 +48,7 @@ def assert_same_results(ours, theirs, atol=1e-9):
         )
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("k", [2, 4])
 @pytest.mark.parametrize("name", [*FOR_CLASSES, *MADE])
@@ -64,7 +64,7 @@ def test_every_scorer_of_classes(batched_only, name, k, weighted):
     assert_same_results(*searches, atol=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("name", [None, *FOR_NUMBERS])
 def test_every_scorer_of_numbers(batched_only, name, weighted):
@@ -86,7 +86,6 @@ def table():
     return frame.assign(site=np.array(list("pqr"))[np.arange(120) % 3]), pd.Series(y, frame.index)
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("encoder", [OneHotEncoder(), TargetEncoder(random_state=0)], ids=str)
 def test_columns_steps_and_kernels_stay_batched(batched_only, encoder):
     columns = make_column_transformer((encoder, ["site"]), remainder=StandardScaler())

@@ -15,8 +15,6 @@ from gpusvm.svm.probability import couple, fit_sigmoids
 
 from .cases import both_searches, clouds, split_scores
 
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
-
 
 @given(st.integers(2, 6), st.integers(0, 99))
 def test_coupling_recovers_consistent_probabilities(k, seed):

@@ -50,7 +50,7 @@ def test_nine_tenths_of_them_pass(tmp_path):
     assert len(failed) <= 0.1 * len(ran), failed
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 @parametrize_with_checks(
     [
         SVC(),

@@ -15,7 +15,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from gpusvm import SVC, GridSearchCV, RandomizedSearchCV
-from gpusvm.search.scoring import SCORERS_GET_WEIGHTS
 
 from .cases import assert_agrees, both_searches, clouds, folds, split_scores
 
@@ -97,7 +96,6 @@ def test_several_metrics(batched_only):
         GridSearchCV(SVC(), GRID, scoring=["accuracy", "f1"]).fit(X, y)
 
 
-@pytest.mark.skipif(not SCORERS_GET_WEIGHTS, reason="nor do they in scikit-learn 1.6")
 def test_sample_weights_reach_the_fit_and_the_score(batched_only):
     weights = np.random.default_rng(0).exponential(size=240)
     ours = GridSearchCV(SVC(), {"C": [2]}, cv=folds(3)).fit(X, y, sample_weight=weights)

@@ -4,13 +4,11 @@ import inspect
 import warnings
 from typing import Any, NamedTuple
 
-from sklearn import __version__, get_config
+from sklearn import get_config
 from sklearn.metrics import check_scoring
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 SINGLE = "score"  # the metric's name when there is only one
-# As in the installed scikit-learn, whose searches have weighted their scores since 1.7.
-SCORERS_GET_WEIGHTS = not __version__.startswith("1.6.")
 
 
 def routing_is_on() -> bool:
@@ -63,7 +61,7 @@ class Scoring:
             )
         fit = dict(params)
         groups = fit.pop("groups", None) if is_search else None
-        weights = fit.get("sample_weight") if is_search and SCORERS_GET_WEIGHTS else None
+        weights = fit.get("sample_weight") if is_search else None
         scores = {
             name: {"sample_weight": weights} if weights is not None and self._weighs(name) else {}
             for name in self.named
