@@ -86,7 +86,9 @@ def table():
     return frame.assign(site=np.array(list("pqr"))[np.arange(120) % 3]), pd.Series(y, frame.index)
 
 
-@pytest.mark.parametrize("encoder", [OneHotEncoder(), TargetEncoder(random_state=0)], ids=str)
+@pytest.mark.parametrize(
+    "encoder", [OneHotEncoder(), TargetEncoder(cv=KFold(5, shuffle=True, random_state=0))], ids=str
+)
 def test_columns_steps_and_kernels_stay_batched(batched_only, encoder):
     columns = make_column_transformer((encoder, ["site"]), remainder=StandardScaler())
     pipeline = Pipeline([("columns", columns), ("svm", RandomForestClassifier())])

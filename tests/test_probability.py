@@ -32,12 +32,13 @@ def test_sigmoids_are_logistic_regressions_on_smoothed_labels(scale):
     for number, (A, B) in enumerate(fit_sigmoids(scale * f, positive, pair, 2).T):
         x, own = f[pair == number], positive[pair == number]
         target = np.where(own, (own.sum() + 1) / (own.sum() + 2), 1 / ((~own).sum() + 2))
-        model = LogisticRegression(C=1e12, tol=1e-10)
+        model = LogisticRegression(alpha=0, tol=1e-10)
         model.fit(np.r_[x, x][:, None], np.arange(200) < 100, np.r_[target, 1 - target])
         expected = -model.coef_.item(), -model.intercept_.item()
         np.testing.assert_allclose([A * scale, B], expected, atol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:The `probability` parameter")  # of the reference
 @pytest.mark.parametrize("k", [2, 4])
 def test_close_to_libsvm_and_predict_is_untouched(k):
     X, y = clouds(1200, k=k)

@@ -147,7 +147,7 @@ def test_a_search_keeps_its_results(tmp_path):
     assert (again.best_params_, again.score(X, y)) == (search.best_params_, search.score(X, y))
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.filterwarnings("ignore:The `probability` parameter")
 def test_probabilities_of_scikit_learns_svc(tmp_path):
     theirs = sklearn.svm.SVC(probability=True, random_state=0).fit(X, y)
     save(theirs, tmp_path / "m")

@@ -63,7 +63,7 @@ def _scaled(X: Columns) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         known, codes, counts = np.unique(
             scaled[is_known, j], return_inverse=True, return_counts=True
         )
-        shares = counts / max(1, counts.sum())
+        shares = counts / max(1, int(counts.sum()))
         if X.is_category[j]:
             scaled[is_known, j], unknown[j] = codes, shares @ (1 - shares)
         else:
