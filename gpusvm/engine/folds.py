@@ -90,15 +90,14 @@ class Folds:
     def __init__(self, device: Device, weights: NDArray[Any]) -> None:
         self.weights, (self.n_folds, n_rows) = weights, weights.shape
         all_rows = weights.max(axis=0)
-        self._weights = device.put(np.vstack([weights, all_rows], dtype=float))
+        self._buffers = [device.put(np.asarray(part, float)) for part in (weights, all_rows)]
+        first, last = map(device.address, self._buffers)
         # The all-rows problem counts as one more fold.
-        self.weight_addresses = device.address(self._weights) + 8 * n_rows * np.arange(
-            self.n_folds + 1
-        )
-        self.training_share = np.count_nonzero(weights) / (
-            self.n_folds * np.count_nonzero(all_rows)
-        )
-        self.only_hold_out = bool(((weights == all_rows) | (weights == 0)).all())
+        self.weight_addresses = np.append(first + 8 * n_rows * np.arange(self.n_folds), last)
+        n_trained, n_cells = np.count_nonzero(weights), self.n_folds * np.count_nonzero(all_rows)
+        self.training_share = n_trained / n_cells
+        n_whole = np.count_nonzero(weights == np.where(all_rows > 0, all_rows, np.nan))
+        self.only_hold_out = bool(n_whole == n_trained)
         # Among few held-out rows, one that falls the other way than in LIBSVM moves the mean score.
-        affordable = SCORE_TOLERANCE * np.count_nonzero(weights[:, all_rows > 0] == 0)
+        affordable = SCORE_TOLERANCE * (n_cells - n_trained)
         self.n_doubtful = affordable if affordable < 2 else np.inf

@@ -10,6 +10,13 @@ from numpy.typing import NDArray
 from .operands import KernelFunction, Operands
 
 
+def _is_indefinite(function: KernelFunction) -> bool:
+    """Whether the kernel can pose a problem with several optima. A constant term never does."""
+    if function.kind == "poly":
+        return function.coef0 < 0 and function.degree > 1
+    return function.kind == "sigmoid"
+
+
 @dataclass
 class Ladder:
     """Candidates that differ only in C."""
@@ -20,11 +27,12 @@ class Ladder:
     tol: float
     max_iter: int
     epsilon: float = 0.0  # half the width of a regression's tube
+    is_convex: bool = True  # False for a precomputed kernel that was found not to be
 
     @property
     def plain(self) -> bool:
         """Whether the answer depends on the solver's path, which must then be LIBSVM's."""
-        return self.max_iter >= 0 or self.kernels[0][1].kind == "sigmoid"
+        return self.max_iter >= 0 or not self.is_convex or _is_indefinite(self.kernels[0][1])
 
     def kernel_of(self, fold: int) -> tuple[Operands, KernelFunction]:
         return self.kernels[fold % len(self.kernels)]

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpusvm.parameters import store
 from gpusvm.search.replicates import find_units, split_units
 from gpusvm.search.validation import cross_val_score
+from gpusvm.svm.routing import RequestsWeights
 from gpusvm.svm.svc import SVC
 from gpusvm.svm.targets import Targets
 
@@ -23,7 +24,7 @@ def six_kernels(device: str = "auto") -> list[tuple[str, SVC]]:
     return [(name, SVC(gamma="auto", device=device, **own)) for name, own in kernels.items()]
 
 
-class AccuracyWeightedEnsemble(ClassifierMixin, BaseEstimator):
+class AccuracyWeightedEnsemble(ClassifierMixin, RequestsWeights, BaseEstimator):
     """Lets classifiers vote, each in proportion to its out-of-fold accuracy on the training rows.
 
     Parameters

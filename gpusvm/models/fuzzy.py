@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpusvm.parameters import check_count, check_range, store
+from gpusvm.svm.routing import RequestsWeights
 from gpusvm.svm.targets import Targets
 
 WIDEST = 1e3  # in standard deviations: by then a rule ignores the feature
@@ -38,7 +39,7 @@ def loss_and_gradient(flat: Any, X: Any, one_hot: Any, weights: Any) -> tuple[fl
     return np.square(output - one_hot).sum() / len(X), (slopes * np.exp(-2 * log_widths)).ravel()
 
 
-class NeuroFuzzyClassifier(ClassifierMixin, BaseEstimator):
+class NeuroFuzzyClassifier(ClassifierMixin, RequestsWeights, BaseEstimator):
     """If-then rules with Gaussian memberships, started by k-means and refined by L-BFGS.
 
     A rule's strength is the product of its memberships. A class's probability is its rules' share

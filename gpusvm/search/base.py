@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from copy import copy, deepcopy
-from functools import partial
+from functools import cached_property, partial
 from numbers import Integral
 from time import perf_counter
 from typing import Any, Self
@@ -31,7 +31,8 @@ from .remote import Hand, RemoteEvaluator
 from .resume import Journal
 from .route import as_native
 from .scoring import SINGLE, Scoring
-from .task import Rows, Task
+from .splits import Rows
+from .task import Task
 from .workbench import Workbench
 
 
@@ -212,6 +213,7 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator, ABC):
         return task
 
     def _refit(self, task: Task, rows: Rows | None, native: bool) -> Self:
+        self.__dict__.pop("feature_names_in_", None)
         if self.refit:
             started, best = perf_counter(), task.build(self.best_params_)
             self.best_estimator_ = task.fit(as_native(best) if native else best, rows)
@@ -265,4 +267,8 @@ class BaseSearch(MetaEstimatorMixin, BaseEstimator, ABC):
     inverse_transform = _delegated("inverse_transform")
     classes_ = property(lambda self: self.best_estimator_.classes_)
     n_features_in_ = property(lambda self: self.best_estimator_.n_features_in_)
-    feature_names_in_ = property(lambda self: self.best_estimator_.feature_names_in_)
+
+    @cached_property
+    def feature_names_in_(self) -> Any:
+        """The best estimator's. As in scikit-learn it can be set, which SHAP does on a copy."""
+        return self.best_estimator_.feature_names_in_

@@ -28,6 +28,7 @@ from .metrics import Fold, Metric, metric_for
 from .pace import UNWATCHED, Pace
 from .results import UNFINISHED, Cells, Results
 from .route import Resolved, Route
+from .row_order import depends_on_order
 from .task import Task
 from .workbench import Workbench
 
@@ -97,6 +98,7 @@ class BatchedScorer:
                         self.results.fail(rows, [fold], error)
                     for done in self._score_block(block, clan) if block.indices else [rows]:
                         yield done, folds
+                    del block  # so that it can be freed before the next is made
 
     def _solve(self, block: Block, ladders: list[Ladder]) -> Iterator[tuple[list[int], Any]]:
         """Yield batches that each take a few seconds, with their ladders' indices."""
@@ -122,14 +124,19 @@ class BatchedScorer:
             yield range(part.start, part.stop), batch
 
     def _score_block(self, block: Block, clan: Clan) -> Iterator[list[int]]:
-        started, ladders, valid = perf_counter(), [], []
+        started, ladders, valid, plain = perf_counter(), [], [], []
         for family in clan.families:
             try:
-                ladders.append(block.ladder(family))
-                valid.append(family)
+                ladder = block.ladder(family)
             except (ValueError, TypeError) as error:
                 self.results.fail(family.all_rows, block.indices, error)
                 yield family.all_rows
+                continue
+            if block.shuffled and ladder.plain:
+                plain.append(family)
+            else:
+                ladders.append(ladder)
+                valid.append(family)
         self.tabulate(block, len(ladders))
         device = self.bench.device
         for members, batch in self._solve(block, ladders):
@@ -146,8 +153,30 @@ class BatchedScorer:
             if left:
                 self._apply_scorers(block, batch, clan, families, left)
             self.conclude(block, batch, places, device.get(batch.status()), started, solved)
+            if block.shuffled:
+                self._score_again(block, clan, families, places, depends_on_order(block, batch))
             yield places[2].tolist()
             started = perf_counter()
+        for part in self.pace.cut(len(plain), self.pace.seconds, device.narrow.most):
+            for place in range(len(block.indices)):
+                self._score_in_order(block, place, clan, plain[part])
+            yield [row for family in plain[part] for row in family.all_rows]
+
+    def _score_again(
+        self, block: Block, clan: Clan, families: list[Family], places: NDArray[Any],
+        wanted: NDArray[np.bool_],
+    ) -> None:  # fmt: skip
+        """Replace the scores of the ``wanted`` (ladder, place, rung) in the shuffled folds."""
+        ladder, rung, rows = places
+        for place in block.shuffled:
+            if (again := wanted[ladder, place, rung]).any():
+                done = set(rows[~again].tolist())
+                left = [families[index].without(done) for index in np.unique(ladder[again])]
+                self._score_in_order(block, place, clan, left)
+
+    def _score_in_order(self, block: Block, place: int, clan: Clan, families: list[Family]) -> None:
+        """Score some families in one fold, on the path that LIBSVM takes through its rows."""
+        list(self._score_block(block.in_split_order(place), clan._replace(families=families)))
 
     def conclude(
         self, block: Block, batch: Batch, places: NDArray[Any], status: NDArray[Any],

@@ -1,9 +1,10 @@
 """Cuts a search's folds into blocks that are solved together, and poses their problems."""
 
 from copy import copy
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
@@ -17,12 +18,22 @@ from gpusvm.svm.targets import Targets
 
 from .families import Family
 from .route import Route
-from .task import Candidate, Rows, Task, identity
+from .splits import Rows, is_rising
+from .task import Candidate, Task, identity, n_rows, take
 from .workbench import View, Workbench
 
 # These bound a block's solutions and features. They change where warm starts come from, so they
 # must not depend on the memory budget.
 MOST_FOLDS, MOST_BLOCK_VALUES = 128, 2**23
+FOLD_SHARE = 0.4  # of the budget, at most, for the splits and one block's weights
+
+
+def _without_unused_gaps(values: Any, used: NDArray[np.bool_]) -> Any:
+    """Let a used row stand in for each missing value in a row that no split uses."""
+    if used.all() or np.ndim(values) == 0 or n_rows(values) != len(used):
+        return values
+    is_gap = pd.isna(np.asarray(values, object)).reshape(len(used), -1).any(axis=1) & ~used
+    return take(values, np.where(is_gap, used.argmax(), np.arange(len(used))))
 
 
 class Sample:
@@ -31,13 +42,14 @@ class Sample:
     def __init__(self, task: Task, route: Route, bench: Workbench, kind: Any) -> None:
         self.task, self.route, self.bench = task, route, bench
         self.is_spectral = issubclass(kind, BaseLeastSquares)
-        given = Targets(task.y, issubclass(kind, ClassifierMixin))
+        y, weights = (_without_unused_gaps(v, task.splits.used) for v in (task.y, route.weights))
+        given = Targets(y, issubclass(kind, ClassifierMixin))
         bench.arrange(given.labels)
         self.targets = copy(given)
         self.targets.values = given.values[bench.order]
-        self.weights = settings.check_weights(route.weights, len(bench.order))[bench.order]
+        self.weights = settings.check_weights(weights, len(bench.order))[bench.order]
         self.targets.check_trainable(self.weights)
-        self.whole = None if route.has_transformers else bench.whole(task.X)
+        self.whole = None if route.has_transformers else bench.whole(task)
 
     def rows(self, fold: int, part: str = "train") -> Rows:
         return self.bench.position[self.task.splits[fold][part == "test"]]
@@ -65,7 +77,7 @@ class Block:
             try:
                 sample.targets.check_trainable(sample.weights, sample.rows(fold))
                 if not sample.whole:
-                    params = sample.route.transformer_params
+                    params = sample.route.transformer_params(setting)
                     self.views.append(bench.transformed(sample.task, setting, params, fold))
                 self.indices.append(fold)
             except Exception as error:
@@ -73,17 +85,44 @@ class Block:
         self._known: dict[Any, Any] = {}
         if sample.is_spectral:
             check_size(bench.device, n)
+        self.shuffled: list[int] = []  # the places of folds that train on rows in another order
         if self.indices:
-            counts = [np.bincount(sample.rows(fold), minlength=n) for fold in self.indices]
-            self.folds = Folds(bench.device, np.array(counts) * sample.weights)
-            used = np.unique(
-                np.concatenate([r for f in self.indices for r in sample.task.splits[f]])
-            )
-            self.pairs = sample.targets.pairs(bench.device, bench.position[used])
+            self._pose()
+
+    def _pose(self) -> None:
+        """Pose all folds' problems on one set of variables, in the order of the table."""
+        sample, splits, device = self.sample, self.sample.task.splits, self.sample.bench.device
+        n, position = len(sample.weights), sample.bench.position
+        n_bytes = 8 * n * len(self.indices) + (0 if device.is_card else splits.n_bytes)
+        device.require(n_bytes / FOLD_SHARE, f"A search with {len(splits):,} folds of {n:,} rows")
+        weights, used = np.empty((len(self.indices), n)), np.zeros(n, bool)
+        for place, fold in enumerate(self.indices):
+            train, test = splits[fold]
+            weights[place] = np.bincount(position[train], minlength=n) * sample.weights
+            used[train] = used[test] = True
+            if not (sample.is_spectral or is_rising(train)):
+                self.shuffled.append(place)
+        self.folds = Folds(device, weights)
+        self.pairs = sample.targets.pairs(device, position[used])
+
+    def in_split_order(self, place: int) -> Self:
+        """Return one fold alone, with its rows ordered and repeated as LIBSVM would get them."""
+        sample, fold, device = self.sample, self.indices[place], self.sample.bench.device
+        train, test = sample.rows(fold), sample.rows(fold, "test")
+        is_trained = np.bincount(train, minlength=len(sample.weights)) > 0
+        alone = copy(self)
+        alone.indices, alone.views, alone.shuffled = [fold], [self.view(place)], []
+        alone._known = {key: found for key, found in self._known.items() if key == "is convex"}
+        alone.folds = Folds(device, (is_trained * sample.weights)[None])
+        alone.pairs = sample.targets.pairs(device, np.concatenate([train, test[~is_trained[test]]]))
+        return alone
 
     @property
     def n_bytes(self) -> int:
-        return 0 if self.sample.whole else sum(view.n_bytes for view in self.views)
+        features = 0 if self.sample.whole else sum(view.n_bytes for view in self.views)
+        weights = self.folds.weights.nbytes if self.indices else 0
+        rows = [found.rows for found in self._known.values() if isinstance(found, Electorate)]
+        return features + weights + 2 * sum(part.nbytes for part in rows)
 
     def view(self, place: int) -> View:
         return self.views[place % len(self.views)]
@@ -112,6 +151,12 @@ class Block:
             self._known[key] = weights[:1] if (weights == weights[0]).all() else weights
         return self._known[key]
 
+    def _is_convex(self) -> bool:
+        if "is convex" not in self._known:
+            trained = np.flatnonzero(self.folds.weights.any(axis=0))
+            self._known["is convex"] = self.view(0).is_convex(trained, len(self.indices))
+        return self._known["is convex"]
+
     def ladder(self, family: Family) -> Ladder:
         """Settle a family's kernel and class weights on each fold's training rows."""
         own = family.parameters
@@ -130,6 +175,7 @@ class Block:
         for operands, function in kernels:
             operands.check_range(function)
         weights, epsilon = self._class_weights(own.get("class_weight")), own.get("epsilon", 0.0)
+        limits = own.get("tol", 0.0), own.get("max_iter", -1), epsilon
         return Ladder(
-            kernels, weights, family.Cs, own.get("tol", 0.0), own.get("max_iter", -1), epsilon
+            kernels, weights, family.Cs, *limits, kernel != "precomputed" or self._is_convex()
         )

@@ -14,6 +14,7 @@ from gpusvm.svm.model import Model
 from gpusvm.svm.targets import Targets
 
 from .blocks import Block
+from .scoring import routing_is_on
 
 
 def fitted_estimator(
@@ -23,6 +24,8 @@ def fitted_estimator(
     view, sample = block.view(cell[1]), block.sample
     train, targets = sample.rows(block.indices[cell[1]]), sample.targets
     svm = kind(**parameters | {"C": batch.ladders[cell[0]].Cs[cell[2]], "device": "cpu"})
+    if routing_is_on():  # a candidate whose own SVM declines them is not batched
+        svm.set_score_request(sample_weight=True)
     if sample.is_spectral:  # a batch of these holds predictions, and no models
         y = targets.values[train]
         svm.fit(view.X[train], targets.classes[y] if targets.classifies else y)

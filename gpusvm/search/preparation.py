@@ -1,7 +1,7 @@
 """Turns a caller's arguments into a task, and finds the device for it."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
@@ -20,7 +20,8 @@ from gpusvm.sharing import sharing
 from .replicates import find_replicates, split_units
 from .route import native_class
 from .scoring import Scoring
-from .task import Rows, Split, Task, last_step, n_rows
+from .splits import Rows, Splits
+from .task import Task, last_step, n_rows
 from .workbench import Workbench
 
 NO_FITS = "No fits were performed. Was the CV iterator empty? Were there no candidates?"
@@ -51,32 +52,33 @@ def make_task(
         routed,
         error_score,
         return_train_score,
-        [],
+        Splits([], 0),
         source,
         keeps_replicates,
     )
     return replace(task, splits=draw_splits(task, cv, rows))
 
 
-def draw_splits(task: Task, cv: Any, rows: Rows | None = None) -> list[Split]:
+def draw_splits(task: Task, cv: Any, rows: Rows | None = None) -> Splits:
     """Draw the splits once, as row numbers, so that every candidate meets the same ones."""
     X, y = task.subset(rows, rows, task.estimator)
     splitter, params = check_cv(cv, y, classifier=is_classifier(task.estimator)), task.routed.split
     params = task.cut(params, rows)
     numbers = np.arange(n_rows(X)) if rows is None else rows
+
+    def numbered(drawn: Iterable[tuple[Any, Any]]) -> Splits:
+        return Splits(((numbers[train], numbers[test]) for train, test in drawn), n_rows(task.X))
+
     if isinstance(cv, Integral | None) and (units := find_replicates(X)) is not None:
         if cv is None and task.keeps_replicates:
             labels = np.ravel(y) if is_classifier(task.estimator) else np.zeros(len(units))
-            return [
-                (numbers[train], numbers[test]) for train, test in split_units(labels, units, 0)
-            ]
+            return numbered(split_units(labels, units, 0))
         warnings.warn(
             "Most rows have an exact copy, so these folds may test on rows that they trained on. "
             "If the copies are replicates, pass cv=StratifiedGroupKFold() and groups.",
             stacklevel=2,
         )
-    drawn = splitter.split(X, y, **params)
-    splits = [(numbers[train], numbers[test]) for train, test in drawn]
+    splits = numbered(splitter.split(X, y, **params))
     if not splits:
         raise ValueError(NO_FITS)
     if (promised := splitter.get_n_splits(X, y, **params)) != len(splits):

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
+from gpusvm.sweeps.fingerprints import as_texts
+
 N_FOLDS = 5
 LEAST_COLUMNS = 10  # with fewer, rows often agree by chance, and are not replicates of one thing
 
@@ -21,7 +23,8 @@ def _profiles(X: Any) -> NDArray[Any]:
     values = np.asarray(X)
     values = values.reshape(len(values), -1)
     if values.dtype.kind not in "biuf":
-        return pd.util.hash_pandas_object(pd.DataFrame(values.astype(str)), index=False).to_numpy()
+        texts = pd.DataFrame(as_texts(values), dtype=object)
+        return pd.util.hash_pandas_object(texts, index=False).to_numpy()
     bits = np.ascontiguousarray(values + 0.0, float).view(np.uint64)  # adding zero removes −0
     odd = np.random.default_rng(0).integers(2**63, size=values.shape[1], dtype=np.uint64) * 2 + 1
     return (bits ^ bits >> 32) @ odd

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags  # documented as public, despite the name
@@ -14,10 +13,10 @@ from sklearn.utils import _safe_indexing, get_tags  # documented as public, desp
 from gpusvm.devices.waiting import interruptibly
 
 from .scoring import Routed, Scoring
+from .splits import Rows, Splits
+from .splits import Split as Split
 
 type Candidate = dict[str, Any]
-type Rows = NDArray[np.intp]
-type Split = tuple[Rows, Rows]
 
 
 def n_rows(data: Any) -> int:
@@ -50,7 +49,7 @@ class Task:
     routed: Routed
     error_score: Any
     return_train_score: bool
-    splits: list[Split]
+    splits: Splits
     source: Any = field(repr=False)  # X as it was given, which may be on a card
     keeps_replicates: bool  # together by default; scikit-learn's names keep its folds instead
 
@@ -103,8 +102,9 @@ class Task:
         """Return a fitted estimator's scores by (part, metric), or the error of a failed scorer."""
         scores: dict[tuple[str, str], Any] = {}
         for part, rows in self.parts(fold).items():
-            X, y = self.subset(rows, self.splits[fold][0], fitted)
             for name in self.scoring.named if names is None else names:
+                # Each scorer gets its own copy, since a step may work in place.
+                X, y = self.subset(rows, self.splits[fold][0], fitted)
                 options = self.cut(self.routed.score[name], rows)
                 try:
                     data = (X,) if y is None else (X, y)

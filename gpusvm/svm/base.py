@@ -25,8 +25,10 @@ from gpusvm.kernels.jobs import NOT_FINITE, UNCONVERGED
 
 from . import settings
 from .checking import new_rows, training_rows
+from .convexity import is_convex, spread_sample
 from .model import Model
 from .prediction import decide, decide_quickly
+from .routing import RequestsWeights
 from .targets import Targets
 
 ADVICE = "Scale the features, or lower C."
@@ -52,7 +54,7 @@ def check_square(kernel_values: Any) -> None:
         raise ValueError(f"Precomputed matrix must be a square matrix; got {kernel_values.shape}.")
 
 
-class BaseSVM(BaseEstimator):
+class BaseSVM(RequestsWeights, BaseEstimator):
     C: float
     kernel: Any
     degree: int
@@ -117,6 +119,9 @@ class BaseSVM(BaseEstimator):
         class_weights = targets.class_weights(getattr(self, "class_weight", None))[None]
         limits = self.tol, self.max_iter, getattr(self, "epsilon", 0.0)
         ladder = Ladder([(operands, function)], class_weights, [self.C], *limits)
+        if self._is_tabled:
+            rows = spread_sample(np.arange(len(X)), n_fits=1)
+            ladder.is_convex = is_convex(X[np.ix_(rows, rows)])
         return targets.pairs(device, np.arange(X.shape[0])), ladder
 
     def _train(

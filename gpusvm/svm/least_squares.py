@@ -18,10 +18,11 @@ from gpusvm.parameters import check_choice, check_range, store
 
 from . import settings
 from .model import VALUES_PER_CHUNK
+from .routing import RequestsWeights
 from .targets import Targets
 
 
-class BaseLeastSquares(BaseEstimator):
+class BaseLeastSquares(RequestsWeights, BaseEstimator):
     C: float
     kernel: str
     gamma: float | str

@@ -10,9 +10,16 @@ import joblib
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from numpy.typing import NDArray
 
 # These say how work is run or shown, and change no score.
 _NO_EFFECT = {"n_jobs", "verbose", "device", "trainer", "memory", "cache_size"}
+
+
+def as_texts(values: NDArray[Any]) -> NDArray[np.object_]:
+    """Return each cell as text in UTF-8, which pandas can hash whatever the cell holds."""
+    texts = [str(cell).encode(errors="backslashreplace") for cell in values.ravel().tolist()]
+    return np.array(texts, object).reshape(values.shape)
 
 
 def digest(*parts: Any) -> str:
@@ -32,8 +39,7 @@ def digest(*parts: Any) -> str:
             values = np.fromiter(part, object, len(part))
         found.update(repr(values.shape).encode())
         if values.dtype.kind not in "biuf":
-            values = pd.util.hash_array(np.array(list(map(str, values.ravel().tolist())), object))
-            found.update(values.data)
+            found.update(pd.util.hash_array(as_texts(values).ravel()).data)
         else:
             for rows in np.array_split(np.atleast_1d(values), values.size // 2**20 + 1):
                 found.update(np.ascontiguousarray(rows, float).data)
