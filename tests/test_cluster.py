@@ -85,6 +85,34 @@ def test_a_worker_is_killed(client, name, tmp_path):
     assert_same_results(search, clone(search).set_params(client=None).fit(X, y))
 
 
+@pytest.fixture
+def lone_worker():
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as local,
+        distributed.Client(local, set_as_default=False) as found,
+    ):
+        yield found
+
+
+def test_the_only_worker_is_killed(lone_worker, tmp_path):
+    search = SEARCHES["grid"](client=lone_worker, scoring=Fatal(tmp_path / "killed"))
+    assert_same_results(search.fit(X, y), SEARCHES["grid"]().fit(X, y))
+    assert (tmp_path / "killed").exists()
+
+
+def test_a_part_that_kills_every_worker(lone_worker, monkeypatch):
+    def double(part):
+        return os.kill(os.getpid(), 9) if part == 2 else 2 * part
+
+    monkeypatch.setattr(cluster, "MOST_DEATHS", 1)
+    parts = iter([1, 2, 3])
+    with cluster.Crew(lone_worker, double, Limits()) as crew:
+        found = dict(crew.run(lambda _: next(parts, None), lambda part: "fatal"))
+    assert found == {1: 2, 2: "fatal", 3: 6}
+
+
 def test_nested_validation_and_errors(client):
     scores = [cross_val_score(SEARCHES["grid"](client=one), X, y, cv=2) for one in (client, None)]
     np.testing.assert_array_equal(*scores)

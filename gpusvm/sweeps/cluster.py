@@ -7,10 +7,11 @@ worker itself: Dask would drop a scattered copy between generations, with all th
 import pickle
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import replace
 from threading import Lock
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 from uuid import uuid4
 
 from joblib import parallel_config
@@ -21,6 +22,8 @@ from gpusvm.devices.base import MEMORY_SHARE
 from gpusvm.devices.memory import available_memory
 
 MOST_KEPT = 4  # on a worker, in case clients die before they have cleared theirs away
+MOST_DEATHS = 3  # of workers that held one part, before the part counts as their cause
+WATCH = 0.5  # seconds between looks at which workers are alive, while no part finishes
 
 
 def _distributed() -> Any:
@@ -54,13 +57,13 @@ def _stock(token: str, payload: bytes | None, dask_worker: Any) -> None:
         del shelf[oldest]
 
 
-def _work(token: str, part: bytes, rank: int) -> tuple[str, Any]:
-    """Return this worker's address, and the result in a list: an empty one if it lacks the data."""
+def _work(token: str, part: bytes, rank: int) -> list[Any]:
+    """Return the result in a list: an empty one if this worker lacks the data."""
     worker = _distributed().get_worker()
     shelf, lock = _shelf(worker)
     with lock:
         if (found := shelf.get(token)) is None:
-            return worker.address, []
+            return []
         if isinstance(found, bytes):
             found = shelf[token] = pickle.loads(found)
         function, limits, config = found
@@ -72,7 +75,19 @@ def _work(token: str, part: bytes, rank: int) -> tuple[str, Any]:
             rank=rank,
         )
         with own.applied(), config_context(**config), parallel_config("threading"):
-            return worker.address, [function(pickle.loads(part))]
+            return [function(pickle.loads(part))]
+
+
+def _give_up(_: Any) -> Any:
+    raise RuntimeError(
+        "One part of the work has killed several workers, perhaps for lack of memory. Lower "
+        "memory_limit, or give them more."
+    )
+
+
+class _Attempt(NamedTuple):
+    part: Any
+    deaths: int = 0  # of the workers that have tried it
 
 
 class Crew:
@@ -86,6 +101,7 @@ class Crew:
         self._client, self._token, self._dumps = client, uuid4().hex, dumps
         self._payload = dumps((function, limits, get_config()))
         self._stocked: set[str] = set()
+        self._running: dict[str, tuple[Future[list[Any]], _Attempt]] = {}  # by worker
 
     def __enter__(self) -> Self:
         return self
@@ -100,61 +116,64 @@ class Crew:
             self._client.wait_for_workers(1)
         return sorted(found) or self.workers()
 
-    def _submit(self, part: Any, worker: str, workers: list[str]) -> Any:
+    def _submit(self, part: Any, worker: str, workers: list[str]) -> Future[list[Any]]:
         host = worker.rpartition(":")[0]
         rank = [other for other in workers if other.rpartition(":")[0] == host].index(worker)
-        return self._client.submit(
-            _work, self._token, self._dumps(part), rank,
-            key=f"gpusvm-{uuid4().hex}", workers=[worker], allow_other_workers=True,
-        )  # fmt: skip
+        executor = self._client.get_executor(workers=[worker], pure=False)
+        return executor.submit(_work, self._token, self._dumps(part), rank)
+
+    def _stock(self, workers: list[str]) -> None:
+        if new := [worker for worker in workers if worker not in self._stocked]:
+            self._client.run(_stock, self._token, self._payload, workers=new, on_error="ignore")
+            self._stocked.update(new)
 
     def run(
-        self, next_part: Callable[[int], Any], stand_in: Callable[[Any], Any] | None = None
+        self, next_part: Callable[[int], Any], stand_in: Callable[[Any], Any] = _give_up
     ) -> Iterator[tuple[Any, Any]]:
         """Yield each part with its result, as they finish.
 
         ``next_part`` is told how many workers there are, and returns None when it has no more.
-        Dask moves the part of a worker that dies to another one. If it kills several,
-        ``stand_in`` gives its result, or else that is an error.
+        The part of a worker that dies goes to another. If it kills several, ``stand_in`` gives its
+        result. Dask is not left to move it, since it never does if no worker was alive just then.
         """
-        running: dict[Any, tuple[Any, str]] = {}
-        again: list[Any] = []
-        finishing, is_over = _distributed().as_completed(loop=self._client.loop), False
+        again: list[_Attempt] = []
+        is_over = False
         try:
-            while True:
+            while self._running or again or not is_over:
                 workers = self.workers() if again or not is_over else []
-                idle = sorted(set(workers) - {worker for _, worker in running.values()})
-                if new := [worker for worker in idle if worker not in self._stocked]:
-                    self._client.run(
-                        _stock, self._token, self._payload, workers=new, on_error="ignore"
-                    )
-                    self._stocked.update(new)
+                idle = [worker for worker in workers if worker not in self._running]
+                self._stock(idle)
                 for worker in idle:
-                    part = again.pop() if again else next_part(len(workers))
-                    if is_over := part is None:
+                    attempt = again.pop() if again else _Attempt(next_part(len(workers)))
+                    if is_over := attempt.part is None:
                         break
-                    future = self._submit(part, worker, workers)
-                    running[future] = part, worker
-                    finishing.add(future)
-                if not running:
-                    return
-                future = next(finishing)
-                part, worker = running.pop(future)
-                try:
-                    worker, results = future.result()
-                except _distributed().KilledWorker:
-                    if stand_in is None:
-                        raise RuntimeError(
-                            "One part of the work has killed several workers, perhaps for lack of "
-                            "memory. Lower memory_limit, or give them more."
-                        ) from None
-                    results = [stand_in(part)]
-                if results:
-                    yield part, results[0]
-                else:
-                    self._stocked.discard(worker)
-                    again.append(part)
+                    self._running[worker] = self._submit(attempt.part, worker, workers), attempt
+                for (part, deaths), results in self._collect():
+                    if results:
+                        yield part, results[0]
+                    elif deaths > MOST_DEATHS:
+                        yield part, stand_in(part)
+                    else:
+                        again.append(_Attempt(part, deaths))
         finally:
-            if running:
-                with suppress(Exception):
-                    self._client.cancel(list(running))
+            while self._running:
+                _, (future, _) = self._running.popitem()
+                future.cancel()
+
+    def _collect(self) -> Iterator[tuple[_Attempt, list[Any]]]:
+        """Wait a moment. Yield the attempts that have ended, with their result if they have one."""
+        done, _ = wait([future for future, _ in self._running.values()], WATCH, FIRST_COMPLETED)
+        alive = set(self._running if done or not self._running else self._client.nthreads())
+        for worker, (future, attempt) in list(self._running.items()):
+            if future not in done and worker in alive:
+                continue
+            del self._running[worker]
+            results = []
+            if future in done and not isinstance(future.exception(), _distributed().KilledWorker):
+                results = future.result()
+            else:
+                future.cancel()
+                attempt = attempt._replace(deaths=attempt.deaths + 1)
+            if not results:
+                self._stocked.discard(worker)
+            yield attempt, results
