@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from gpusvm.devices import NoCardError, open_device
 from gpusvm.engine import placement
+from gpusvm.search.batched import BatchedScorer
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
@@ -53,3 +54,16 @@ def cuda(request):
 def batched_only(monkeypatch):
     """Fail any search that fits its candidates one by one."""
     monkeypatch.setattr("gpusvm.search.one_by_one._fit_and_score", None)
+
+
+@pytest.fixture
+def solved(monkeypatch):
+    """Lists the rows that the engine is asked to solve."""
+    rows, solve = [], BatchedScorer._score_block
+
+    def counted(self, block, clan):
+        rows.extend(row for family in clan.families for row in family.all_rows)
+        return solve(self, block, clan)
+
+    monkeypatch.setattr(BatchedScorer, "_score_block", counted)
+    return rows

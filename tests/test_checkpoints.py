@@ -17,7 +17,6 @@ from sklearn.model_selection import KFold
 
 from gpusvm import SVC, GridSearchCV, SearchCV, cross_val_score
 from gpusvm.optimizers import BY_NAME
-from gpusvm.search.batched import BatchedScorer
 from gpusvm.search.evaluator import Evaluator
 from gpusvm.sweeps.checkpoint import Checkpoint
 
@@ -42,19 +41,6 @@ KEPT = Path(__file__).parent / "kept"
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "search.sqlite"
-
-
-@pytest.fixture
-def solved(monkeypatch):
-    """Lists the rows that the engine is asked to solve."""
-    rows, solve = [], BatchedScorer._score_block
-
-    def counted(self, block, clan):
-        rows.extend(row for family in clan.families for row in family.all_rows)
-        return solve(self, block, clan)
-
-    monkeypatch.setattr(BatchedScorer, "_score_block", counted)
-    return rows
 
 
 @pytest.mark.parametrize("name", SEARCHES)
@@ -161,7 +147,7 @@ def test_other_files_are_left_alone(path):
         SEARCHES["grid"](checkpoint=path).fit(X, y)
     assert path.read_text() == "line,yield\n" * 99
     for pragma, message in {
-        "user_version = 2": "newer gpusvm",
+        "user_version = 3": "newer gpusvm",
         "application_id = 5": "not a gpusvm",
     }.items():
         shutil.copy(KEPT / "checkpoint-1.sqlite", path)

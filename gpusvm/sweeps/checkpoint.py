@@ -7,20 +7,19 @@ state, and a record for each finished batch.
 import json
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Event, Lock, Thread
 from typing import Any, NamedTuple, Self
 
-APPLICATION, VERSION = 0x6773766D, 1  # "gsvm"
+APPLICATION, VERSION = 0x6773766D, 2  # "gsvm"
 PAUSE = 0.25  # seconds between commits, so that quick batches share one
 _TABLES = (
     "CREATE TABLE sections (name TEXT PRIMARY KEY, settings TEXT, state TEXT)",
     "CREATE TABLE batches (section TEXT, about TEXT, numbers BLOB)",
     "CREATE INDEX by_section ON batches (section)",
     f"PRAGMA application_id = {APPLICATION}",
-    f"PRAGMA user_version = {VERSION}",
 )
 
 
@@ -72,6 +71,8 @@ class Checkpoint:
                 f"{self.path} was made by a newer gpusvm, in format version {marks[1]}. This one "
                 f"reads up to version {VERSION}: upgrade gpusvm."
             )
+        if marks[1] < VERSION:  # the tables are the same, but an older reader would misread records
+            run(f"PRAGMA user_version = {VERSION}")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -156,7 +157,9 @@ class Section(NamedTuple):
         found = self.file.read("SELECT state FROM sections WHERE name = ?", self.name)
         return json.loads(found[0][0]) if found else {}
 
-    def begin(self, settings: dict[str, str], state: dict[str, Any]) -> None:
+    def begin(
+        self, settings: dict[str, str], state: dict[str, Any], unchecked: Container[str] = ()
+    ) -> None:
         """Refuse other settings than the stored ones. Nothing is written unless they agree."""
         found = self.file.read("SELECT settings, state FROM sections WHERE name = ?", self.name)
         stored = json.loads(found[0][0]) if found else settings
@@ -164,7 +167,7 @@ class Section(NamedTuple):
             f"{name} ({stored.get(name, 'the default')} then, {settings.get(name, 'the default')}"
             " now)"
             for name in stored | settings
-            if stored.get(name) != settings.get(name)
+            if stored.get(name) != settings.get(name) and name not in unchecked
         ]
         if changes:
             raise Mismatch(
@@ -172,7 +175,7 @@ class Section(NamedTuple):
                 "was left untouched: go back to those, or start afresh with another file."
             )
         if not found or state != json.loads(found[0][1]):
-            values = self.name, json.dumps(settings), json.dumps(state)
+            values = self.name, json.dumps(stored), json.dumps(state)
             self.file.write(
                 "INSERT OR REPLACE INTO sections VALUES (?, ?, ?)", *values, urgent=False
             )

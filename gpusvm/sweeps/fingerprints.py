@@ -1,19 +1,27 @@
-"""Describes data and settings in words that are the same in every process."""
+"""Describes data and settings in words that are the same in every process.
+
+The words name a difference to the user. They can leave things out, so unless ``is_fully_described``
+says otherwise, it takes ``hashing.whole_hash`` to show that two objects are alike.
+"""
 
 import functools
 import hashlib
 import inspect
-from collections.abc import Mapping
+import re
+import reprlib
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from numpy.typing import NDArray
+from sklearn.base import clone
 
-# These say how work is run or shown, and change no score.
-_NO_EFFECT = {"n_jobs", "verbose", "device", "trainer", "memory", "cache_size"}
+from .hashing import NO_EFFECT, package_of
+
+_KNOWN = "gpusvm", "sklearn"  # packages whose names and parameters say what their objects do
 
 
 def as_texts(values: NDArray[Any]) -> NDArray[np.object_]:
@@ -24,6 +32,11 @@ def as_texts(values: NDArray[Any]) -> NDArray[np.object_]:
 
 def digest(*parts: Any) -> str:
     """Return a hash of some arrays' shapes and values, whatever their types and layouts."""
+    return digest_each(parts)
+
+
+def digest_each(parts: Iterable[Any]) -> str:
+    """Return ``digest(*parts)``, holding one part at a time."""
     found = hashlib.sha256()
     for part in parts:
         if sp.issparse(part):
@@ -46,29 +59,39 @@ def digest(*parts: Any) -> str:
     return found.hexdigest()[:16]
 
 
-def _code(code: Any) -> Any:
-    constants = [_code(c) if inspect.iscode(c) else describe(c) for c in code.co_consts]
-    return code.co_code, code.co_names, constants
-
-
 def _function(function: Any) -> str:
-    name = f"{function.__module__}.{function.__qualname__}"
-    if not inspect.isfunction(function) or name.startswith(("sklearn.", "gpusvm.")):
-        return function.__qualname__
-    held = [cell.cell_contents for cell in function.__closure__ or ()]
-    held = [describe(v) for v in (*held, *(function.__defaults__ or ())) if np.isscalar(v)]
-    return f"{function.__qualname__} #{joblib.hash((_code(function.__code__), held))[:8]}"
+    """Return its name, and for a user's function the plain values that it holds."""
+    name = getattr(function, "__qualname__", type(function).__name__)
+    if not inspect.isfunction(function) or package_of(function) in _KNOWN:
+        return name
+    held = list(function.__defaults__ or ())
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # its variable has no value yet
+            held.append(cell.cell_contents)
+    return f"{name}({', '.join(describe(value) for value in held if np.isscalar(value))})"
 
 
-def settings_of(thing: Any) -> dict[str, str]:
-    """Return an estimator's parameters. Those left at their default are left out."""
+def changed_parameters(thing: Any) -> dict[str, Any]:
+    """Return an estimator's parameters, but for those left at their default."""
     defaults = inspect.signature(type(thing)).parameters
-    found = {n: describe(v) for n, v in thing.get_params(deep=False).items() if n not in _NO_EFFECT}
     return {
-        n: v for n, v in found.items() if n not in defaults or v != describe(defaults[n].default)
+        name: value
+        for name, value in thing.get_params(deep=False).items()
+        if name not in NO_EFFECT
+        and (name not in defaults or describe(value) != describe(defaults[name].default))
     }
 
 
+def _attributes(thing: Any) -> dict[str, Any]:
+    """Of an unknown object, only plain values count. The rest may be a log, or a connection."""
+    if hasattr(thing, "get_params"):
+        return changed_parameters(thing)
+    is_known = package_of(type(thing)) in _KNOWN
+    public = {name: value for name, value in vars(thing).items() if not name.startswith("_")}
+    return {name: value for name, value in public.items() if is_known or np.isscalar(value)}
+
+
+@reprlib.recursive_repr()
 def describe(value: Any) -> str:
     """Return text that is equal for interchangeable values."""
     if isinstance(value, np.generic):
@@ -82,7 +105,7 @@ def describe(value: Any) -> str:
     if isinstance(value, Mapping):
         return f"{{{', '.join(sorted(f'{describe(k)}: {describe(v)}' for k, v in value.items()))}}}"
     if inspect.isroutine(value) or inspect.isclass(value):
-        return _function(value) if hasattr(value, "__module__") else repr(value)
+        return _function(value)
     if isinstance(value, functools.partial):
         return describe([value.func, value.args, value.keywords])
     if isinstance(value, np.random.RandomState | np.random.Generator):
@@ -91,10 +114,33 @@ def describe(value: Any) -> str:
         return f"array #{digest(value)}"
     if hasattr(value, "_score_func"):  # a scorer made by scikit-learn
         return f"scorer{describe([value._score_func, value._sign, value._kwargs])}"
-    if hasattr(value, "get_params"):
-        own = settings_of(value)
-    elif hasattr(value, "__dict__"):
-        own = {n: describe(v) for n, v in vars(value).items() if not n.startswith("_")}
-    else:
-        return repr(value)
-    return f"{type(value).__name__}({', '.join(f'{n}={v}' for n, v in sorted(own.items()))})"
+    if not hasattr(value, "__dict__"):
+        return re.sub(r" at 0x\w+", "", repr(value))
+    own = [f"{name}={describe(part)}" for name, part in sorted(_attributes(value).items())]
+    return f"{type(value).__name__}({', '.join(own)})"
+
+
+def is_fully_described(value: Any) -> bool:
+    """Whether ``describe`` leaves out nothing that could change a score."""
+    if value is None or isinstance(value, bool | int | float | str | np.number | np.bool_):
+        return True
+    if isinstance(value, list | tuple | set | frozenset):
+        return all(map(is_fully_described, value))
+    if isinstance(value, dict):
+        return is_fully_described(list(value.items()))
+    if isinstance(value, np.ndarray | pd.Series):
+        return is_fully_described(value.tolist()) if value.dtype == object else True
+    if inspect.isfunction(value):
+        return package_of(value) in _KNOWN and "<" not in value.__qualname__  # no closure or lambda
+    if package_of(type(value)) not in _KNOWN:
+        return False
+    if hasattr(value, "_score_func"):  # the words do not say which method of a model it calls
+        function = value._score_func
+        return (
+            is_fully_described([function, value._kwargs])
+            and value._response_method == "predict"
+            and not {"y_pred", "y2"}.isdisjoint(inspect.signature(function).parameters)
+        )
+    if hasattr(value, "get_params") and clone(value) is value:  # frozen, with all that it learnt
+        return False
+    return is_fully_described(_attributes(value))
