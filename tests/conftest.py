@@ -25,6 +25,7 @@ def emulate(monkeypatch):
         card = Card()
         cupy = make_cupy(card, **options)
         monkeypatch.setitem(sys.modules, "cupy", cupy)
+        monkeypatch.setitem(sys.modules, "cupyx", cupy.extras)
         monkeypatch.setitem(sys.modules, "cuml", None)
         for index in range(options.get("n_cards", 1) * checked):
             monkeypatch.setitem(placement._verdicts, (cupy, f"cuda:{index}"), None)

@@ -15,7 +15,7 @@ from gpusvm import SVC, SVR, GridSearchCV, SearchCV
 from gpusvm.cli.app import app
 from gpusvm.devices import CardFault, NoCardError, open_device
 from gpusvm.engine import placement
-from gpusvm.engine.placement import Load
+from gpusvm.engine.load import Load
 from gpusvm.optimizers import DE, PSO
 from gpusvm.search.resident import DeviceGenerator, Resident
 

@@ -15,6 +15,7 @@ from gpusvm.devices.cuda import open_cupy
 from gpusvm.engine.placement import verdict
 
 LIBRARIES = "gpusvm", "numpy", "numba", "scipy", "scikit-learn", "pandas"
+CUML_NEEDS = "Linux, a driver for CUDA 13, Numba below 0.65, and so Python 3.14 or earlier"
 VECTORS = "avx512f", "avx2", "fma", "avx", "sse4.2", "sve", "neon"
 
 
@@ -72,14 +73,14 @@ def examine() -> dict[str, Any]:
         "vector_instructions": [name for name in VECTORS if features.get(name)],
         "driver_cuda": driver,
         "cupy": _library("cupy", f"cupy-cuda{major}x[ctk]>=14.0.1"),
-        "cuml": _library("cuml", f"cuml-cu{major}>=26.10") if sys.platform == "linux" else None,
+        "cuml": _library("cuml", "cuml-cu13>=26.10") if sys.platform == "linux" else None,
         "cards": cards,
     }
 
 
 def _describe_library(found: dict[str, Any] | None, purpose: str) -> str:
     if found is None:
-        return "runs only on Linux"
+        return "not for this system"
     return found["version"] or f"{found['problem']}. {purpose}: {found['install']}"
 
 
@@ -96,6 +97,7 @@ def describe(result: dict[str, Any]) -> str:
         f"Driver   {f'NVIDIA, for CUDA {driver}' if driver else 'no NVIDIA driver was found'}",
         f"CuPy     {_describe_library(result['cupy'], 'To use an NVIDIA card')}",
         f"cuML     {_describe_library(result['cuml'], 'It is optional')}",
+        *([] if (result["cuml"] or {}).get("version") else [f"         It needs {CUML_NEEDS}."]),
     ]
     for card in result["cards"]:
         outcome = f"not usable: {card['fault']}" if card["fault"] else "self-check passed"

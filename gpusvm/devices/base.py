@@ -50,6 +50,7 @@ class Device(ABC):
 
     name: str
     is_card: bool
+    index, model = 0, ""  # of a card
     xp: Any  # NumPy or CuPy
     narrow: Teams
     wide: Teams
@@ -60,7 +61,7 @@ class Device(ABC):
 
     def __init__(self) -> None:
         self._scratch: dict[str, Buffer] = {}
-        self.n_moves = 0  # of the scratch memory. What points into it is stale once this changes.
+        self.n_moves = 0  # of scratch memory or operands, after which prepared jobs are stale
 
     def __enter__(self) -> Self:
         return self
@@ -71,6 +72,9 @@ class Device(ABC):
     def _drop_scratch(self) -> None:
         self._scratch.clear()
         self.n_moves += 1
+
+    def hand_back(self) -> None:  # noqa: B027
+        """Let other libraries have the memory that is not in use."""
 
     def light(self, teams: Teams) -> Teams:
         """Return as many teams of this width as suit a kernel that needs few registers."""

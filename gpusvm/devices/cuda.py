@@ -2,8 +2,11 @@
 
 import sys
 import time
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from functools import cache
+from importlib import import_module
 from typing import Any, Self
+from weakref import finalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +24,8 @@ SPIN_SECONDS, POLL_SECONDS = 0.02, 2e-4
 # For each multiprocessor of a card that is as fast in float64 as in float32: about a quarter of a
 # second, so that a display's watchdog has no cause to end a launch.
 LAUNCH_WORK = 16e9
-_LIBRARIES = "cupy", "cupy_backends", "cupyx"  # whose errors have no common base
+KEPT_BYTES = 2**28  # the most that some work may leave in CuPy's pool, for the next
+_LIBRARIES = "cupy", "cupy_backends", "cupyx", "cuda"  # whose errors have no common base
 
 
 class NoCardError(RuntimeError):
@@ -38,6 +42,12 @@ def card_of(array: Any) -> int | None:
     return array.device.id if cupy and isinstance(array, cupy.ndarray) else None
 
 
+def card_holding(array: Any) -> AbstractContextManager[Any]:
+    """Make a CuPy array's card the current one. For anything else, do nothing."""
+    index = card_of(array)
+    return nullcontext() if index is None else sys.modules["cupy"].cuda.Device(index)
+
+
 def to_host(array: Any) -> Any:
     """Copy a CuPy array to NumPy, and pass anything else through."""
     return array if card_of(array) is None else array.get()
@@ -45,11 +55,10 @@ def to_host(array: Any) -> Any:
 
 def like_input(result: NDArray[Any], source: Any) -> Any:
     """Return numbers on the card that holds ``source``, if one does."""
-    if (index := card_of(source)) is None or np.asarray(result).dtype.kind not in "biuf":
+    if card_of(source) is None or np.asarray(result).dtype.kind not in "biuf":
         return result
-    cupy = sys.modules["cupy"]
-    with cupy.cuda.Device(index):
-        return cupy.asarray(result)
+    with card_holding(source):
+        return sys.modules["cupy"].asarray(result)
 
 
 def open_cupy() -> tuple[Any, int]:
@@ -75,8 +84,15 @@ def _kernel(cupy: Any, card: int, job: StructClass, width: int) -> Any:
 
 
 @cache
-def _attributes(cupy: Any, card: int) -> dict[str, int]:
-    return cupy.cuda.Device(card).attributes
+def _description(cupy: Any, card: int) -> tuple[str, dict[str, int]]:
+    name = cupy.cuda.runtime.getDeviceProperties(card)["name"].decode()
+    return name, cupy.cuda.Device(card).attributes
+
+
+def _hand_back(cupy: Any, card: int) -> None:
+    """Free what CuPy's pool holds in reserve. No other allocator can, such as cuML's."""
+    with suppress(cupy.cuda.runtime.CUDARuntimeError), cupy.cuda.Device(card):  # after a fault
+        cupy.get_default_memory_pool().free_all_blocks()
 
 
 class Cuda(Device):
@@ -91,12 +107,16 @@ class Cuda(Device):
         self.name, self.index, self._card = f"cuda:{index}", index, self.xp.cuda.Device(index)
         try:
             with self._card:
-                free = self._card.mem_info[0] + self.xp.get_default_memory_pool().free_bytes()
+                self._pool = self.xp.get_default_memory_pool()
+                if self.xp.cuda.get_allocator() != self._pool.malloc:  # as after `import cuml`
+                    self.hand_back()
+                free = self._card.mem_info[0] + self._pool.free_bytes()
         except self.xp.cuda.runtime.CUDARuntimeError as error:  # another process may own it
             raise NoCardError(f"{self.name} cannot be opened ({error}).") from error
         if int(self._card.compute_capability) < OLDEST_CARD:
             raise NoCardError(f"{self.name} is too old: gpusvm needs compute capability 7.5.")
-        limits = self._limits = _attributes(self.xp, index)
+        self.model, self._limits = _description(self.xp, index)
+        limits = self._limits
         n_multiprocessors = limits["MultiProcessorCount"]
         n_threads = n_multiprocessors * limits["MaxRegistersPerMultiprocessor"] // SOLVER_REGISTERS
         self.narrow, self.wide = (Teams(n, max(1, n_threads // n)) for n in (jobs.WARP, jobs.BLOCK))
@@ -106,14 +126,24 @@ class Cuda(Device):
         self.budget = int(memory_limit or MEMORY_SHARE * free)
         self._stops: list[Buffer] = []  # of the jobs that may be under way
 
+    def hand_back(self) -> None:
+        _hand_back(self.xp, self.index)
+
     def __enter__(self) -> Self:
-        self._card.__enter__()
+        self._entered = ExitStack()
+        self._entered.enter_context(self._card)
+        # Or else CuPy ignores cuSOLVER's status, and a failed factorisation gives NaN.
+        self._entered.enter_context(import_module("cupyx").errstate(linalg="raise"))
+        self._pool_bytes = self._pool.total_bytes()
         return self
 
     def __exit__(self, *raised: Any) -> None:
         """A library's error, such as that of a kernel's fault, leaves as a ``CardFault``."""
-        super().__exit__(*raised)
-        self._card.__exit__(*raised)
+        with self._entered:
+            super().__exit__(*raised)
+            if self._pool.total_bytes() - self._pool_bytes > KEPT_BYTES:
+                self.hand_back()
+                finalize(self, _hand_back, self.xp, self.index).atexit = False  # and the rest later
         kind, error, _ = raised
         is_theirs = kind and kind.__module__.partition(".")[0] in _LIBRARIES
         if is_theirs and not isinstance(error, MemoryError):

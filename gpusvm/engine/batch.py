@@ -5,7 +5,7 @@ which a team solves in order over all folds and rungs, sharing kernel rows and w
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -16,9 +16,10 @@ from gpusvm.devices import Buffer, Device, Launch, Mirror, Teams, column
 from gpusvm.kernels import jobs
 from gpusvm.kernels.structs import dtype_of
 
+from .answers import Answers
 from .decisions import Electorate
 from .folds import Folds, Pairs
-from .ladders import Ladder, Solution
+from .ladders import OWN_GAMMA, Ladder, Ladders, Solution
 from .plan import Shape, make_plan
 from .rounds import Rounds
 from .spaces import SPACE_SHARE, least_budget, solve_spaces
@@ -33,6 +34,7 @@ BYTES_PER_STATE = 24  # a β, a gradient and two merits
 # On a card, a problem pauses after this many steps times variables, or between these many steps.
 LAUNCH_VALUES, LAUNCH_STEPS = 2**28, (1000, 50_000)
 SOLUTION_SHARE = 0.2  # of the budget
+MOST_KEPT, KEPT_SHARE = 8, 0.005  # batches for later generations, and the budget for each
 SOLUTION_BYTES_PER_TEAM = 2**26  # keeps batches short enough to report progress
 
 
@@ -41,16 +43,16 @@ def step_limit(n: Any) -> Any:
     return np.maximum(10_000_000, 100 * n)
 
 
-def shape_of(device: Device, ladder: Ladder, proposer: Proposer | None) -> Shape:
+def shape_of(device: Device, ladder: Ladder, n_rungs: int, proposer: Proposer | None) -> Shape:
     """A device that solves in rounds takes all folds at once, so none can start from another."""
-    sizes = len(ladder.Cs), len(ladder.kernels), len(ladder.class_weights)
+    sizes = n_rungs, len(ladder.kernels), len(ladder.class_weights)
     own: Literal["cold", "warm"] = "cold" if device.shared_bytes else "warm"
     return Shape(*sizes, "plain" if ladder.plain else "given" if proposer else own)
 
 
 def _ladder_bytes(device: Device, pairs: Pairs, folds: Folds, n_rungs: int) -> int:
     each = BYTES_PER_COEFFICIENT + (BYTES_PER_STATE if device.shared_bytes else 0)
-    return each * pairs.variables.length.sum() * n_rungs * (folds.n_folds + 3)
+    return each * pairs.variables.total * n_rungs * (folds.n_folds + 3)
 
 
 def most_ladders(device: Device, pairs: Pairs, folds: Folds, n_rungs: int) -> int:
@@ -59,15 +61,13 @@ def most_ladders(device: Device, pairs: Pairs, folds: Folds, n_rungs: int) -> in
     return max(1, int(room // _ladder_bytes(device, pairs, folds, n_rungs)))
 
 
-def check_room(device: Device, pairs: Pairs, folds: Folds, ladders: Sequence[Ladder]) -> None:
-    """Refuse ladders unless one team's work space fits beside one's features and solutions."""
-    n, longest = int(pairs.variables.n.max()), max(ladders, key=lambda one: len(one.Cs))
-    operands = {id(own): own for own, _ in longest.kernels}.values()
+def check_room(device: Device, pairs: Pairs, folds: Folds, ladder: Ladder) -> None:
+    """Refuse a ladder unless one team's work space fits beside its features and solutions."""
+    n, operands = int(pairs.variables.n.max()), {own for own, _ in ladder.kernels}
     teams = device.wide if n > device.wide_from else device.narrow
     space = least_budget(teams, n, max(own.n_features for own in operands))
-    rest = sum(own.least_bytes for own in operands) + _ladder_bytes(
-        device, pairs, folds, len(longest.Cs)
-    )
+    rest = sum(own.least_bytes for own in operands)
+    rest += _ladder_bytes(device, pairs, folds, len(ladder.Cs))
     device.require(max(space, rest / (1 - SPACE_SHARE)), "This work")
 
 
@@ -82,11 +82,12 @@ class Batch:
         device: Device,
         pairs: Pairs,
         folds: Folds,
-        ladders: Sequence[Ladder],
+        ladders: Ladders,
         proposer: Proposer | None = None,
     ) -> None:
         self.device, self.pairs, self.folds, self._proposer = device, pairs, folds, proposer
-        shape = self.shape = shape_of(device, ladders[0], proposer)
+        first = ladders[0]
+        shape = self.shape = shape_of(device, first, len(first.Cs), proposer)
         self.trainer = "cuml" if shape.starts == "given" else "native"
         self._plan = make_plan(shape, folds)
         self._problems = device.put_records(self._plan.problems)
@@ -106,13 +107,14 @@ class Batch:
         self._progress = device.empty((n, pairs.n_pairs, 1 + n_problems), np.int32)
         self._n_used = device.empty(1, np.int32)
         self._is_resumable = bool(device.shared_bytes)
-        room = int(pairs.variables.length.sum()) if self._is_resumable else 0
+        room = pairs.variables.total if self._is_resumable else 0
         self._betas, self._gradients = (
             device.empty((n, n_problems, room), float) for _ in range(2)
         )
         self._describe_chains()
         self._prepared: dict[Any, Any] = {}  # launches, which point into scratch memory
         self._n_moves = self._n_features = -1
+        self._patterns: Any = None  # as they were last loaded
         self.load(ladders)
 
     def _describe_chains(self) -> None:
@@ -142,19 +144,33 @@ class Batch:
         if len(self._plan.problems) > self._plan.run_length and device.narrow.most > 1:
             chains["is_shared"] = device.is_card | (variables.n > jobs.MAX_SHARED_ROWS)
 
-    def load(self, ladders: Sequence[Ladder]) -> Self:
-        self.ladders, inputs = ladders, self._inputs.host
-        chains, kernels = inputs["chains"], inputs["kernels"]
-        kernels[...] = [[operands.kernel(f) for operands, f in one.kernels] for one in ladders]
-        inputs["Cs"][...] = np.minimum([one.Cs for one in ladders], LARGEST_C)
-        inputs["class_weights"][...] = [one.class_weights.T for one in ladders]
-        chains["tol"] = [[one.tol] for one in ladders]
-        chains["epsilon"] = [[one.epsilon] for one in ladders]
-        max_iter = np.array([[one.max_iter] for one in ladders])
+    def _load_patterns(self, ladders: Ladders) -> None:
+        inputs, (used, place) = self._inputs.host, np.unique(ladders.pattern, return_inverse=True)
+        chains, kernels, own = (
+            inputs["chains"],
+            inputs["kernels"],
+            [ladders.patterns[p] for p in used],
+        )
+        records = [[operands.kernel(f) for operands, f in one.kernels] for one in own]
+        kernels[...] = np.array(records, kernels.dtype)[place]
+        inputs["class_weights"][...] = np.array([one.class_weights.T for one in own])[place]
+        chains["tol"] = np.array([[one.tol] for one in own])[place]
+        max_iter = np.array([[one.max_iter] for one in own])[place]
         chains["max_steps"] = np.where(max_iter >= 0, max_iter, step_limit(self.pairs.variables.n))
-        self._inputs.send()
         if self._n_features != (n_features := int(kernels["n_features"].max())):
             self._n_features, self._prepared = n_features, {}
+
+    def load(self, ladders: Ladders) -> Self:
+        self.ladders, inputs = ladders, self._inputs.host
+        patterns = list(ladders.patterns), ladders.pattern.tolist(), self.device.n_moves
+        if patterns != self._patterns:
+            self._load_patterns(ladders)
+            self._patterns = patterns
+        gammas, epsilons = ladders.numbers[:, :, None]
+        np.copyto(inputs["kernels"]["gamma"], gammas, where=gammas != OWN_GAMMA)
+        np.minimum(ladders.Cs[:, : self.shape.n_rungs], LARGEST_C, out=inputs["Cs"])
+        inputs["chains"]["epsilon"] = epsilons
+        self._inputs.send()
         if self._proposer and self.shape.starts == "given":
             for betas, one in zip(self._betas, ladders, strict=True):
                 betas[...] = self._proposer(self.pairs, self.folds, one).reshape(betas.shape)
@@ -189,7 +205,7 @@ class Batch:
 
     def _job_fields(self) -> dict[str, Any]:
         """Return what a ``SolveJob`` says of the problems, with room for their solutions."""
-        device, plan, n_variables = self.device, self._plan, self.pairs.variables.length.sum()
+        device, plan, n_variables = self.device, self._plan, self.pairs.variables.total
         n_states = 2 * np.count_nonzero(plan.problems["is_anchor"])
         room = int(len(self.ladders) * n_variables * (len(plan.problems) + n_states))
         return {
@@ -259,6 +275,11 @@ class Batch:
         start()
         return result
 
+    def tally(self, answers: Answers) -> NDArray[np.float64]:
+        """Decide some rows, and return only their sums, (n_ladders, n_rungs, n_folds, n_sums)."""
+        found = self.decide(answers.rows, keep_values=not answers.n_classes)
+        return self._once(answers, partial(answers.prepare, found, self._machines))()
+
     def solution(self, ladder: int, fold: int, rung: int) -> Solution:
         """Copy out the machines of one candidate in one fold."""
         device = self.device
@@ -283,23 +304,45 @@ def solve_ladders(
     device: Device,
     pairs: Pairs,
     folds: Folds,
-    ladders: Sequence[Ladder],
+    ladders: Ladders,
     proposer: Proposer | None = None,
+    kept: dict[Any, Batch] | None = None,
 ) -> Iterator[tuple[list[int], Batch]]:
-    """Solve the ladders in batches that fit the budget. Yields each with its ladders' indices."""
+    """Solve the ladders in batches that fit the budget. Yields each with its ladders' indices.
 
-    def solve_some(waiting: list[int], n_rungs: int) -> tuple[list[int], Batch]:
-        n_batches = -(-len(waiting) // most_ladders(device, pairs, folds, n_rungs))
+    A few small batches stay in ``kept``, to be loaded again by a later call.
+    """
+    kept = {} if kept is None else kept
+
+    def solve_some(waiting: list[int], shape: Shape) -> tuple[list[int], Batch]:
+        n_batches = -(-len(waiting) // most_ladders(device, pairs, folds, shape.n_rungs))
         part = waiting[: -(-len(waiting) // n_batches)]
-        batch = Batch(device, pairs, folds, [ladders[index] for index in part], proposer)
-        return part, batch.solve()
+        own = ladders if len(part) == len(ladders) else ladders.some(part)
+        if batch := kept.pop(key := (pairs, folds, shape, len(part)), None):
+            batch.load(own)
+        else:
+            check_room(device, pairs, folds, own[0])
+            batch = Batch(device, pairs, folds, own, proposer)
+        batch.solve()
+        if (
+            len(part) * _ladder_bytes(device, pairs, folds, shape.n_rungs)
+            < KEPT_SHARE * device.budget
+        ):
+            kept[key] = batch
+        if len(kept) > MOST_KEPT:
+            del kept[next(iter(kept))]
+        return part, batch
 
-    check_room(device, pairs, folds, ladders)
-    by_shape = defaultdict(list)
-    for index, ladder in enumerate(ladders):
-        by_shape[shape_of(device, ladder, proposer)].append(index)
+    by_pattern, by_shape = defaultdict(list), defaultdict(list)
+    for index, key in enumerate(
+        zip(ladders.pattern.tolist(), ladders.n_rungs.tolist(), strict=True)
+    ):
+        by_pattern[key].append(index)
+    for (pattern, n_rungs), members in by_pattern.items():
+        by_shape[shape_of(device, ladders.patterns[pattern], n_rungs, proposer)] += members
     for shape, waiting in by_shape.items():
+        waiting.sort()
         while waiting:
-            part, batch = device.retrying(partial(solve_some, waiting, shape.n_rungs))
+            part, batch = device.retrying(partial(solve_some, waiting, shape))
             del waiting[: len(part)]
             yield part, batch

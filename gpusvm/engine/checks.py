@@ -1,18 +1,23 @@
 """Checks a card's answers on the host, in float64, against a faulty driver or kernel."""
 
+from typing import Any
+
 import numpy as np
 import sklearn.svm
+from numpy.typing import NDArray
 
 from gpusvm.devices import CardFault, Device
 from gpusvm.kernels.jobs import CONVERGED
 
+from .answers import Answers
 from .batch import LARGEST_C, Batch
 from .decisions import Electorate
 from .folds import Folds, Pairs
-from .ladders import Ladder
+from .ladders import Ladder, Ladders
 from .operands import KernelFunction, Operands
 
 MOST_PAIRS, MOST_VALUES = 10, 2**21  # of the kernel, for each pair that is checked
+ROOM_FOR_32 = 6144  # bytes of shared memory, for a working set of so many variables
 ROUNDING = 2e-7  # three times that of a float32 kernel value
 
 
@@ -45,26 +50,40 @@ def check_solution(batch: Batch, ladder: int, fold: int, rung: int) -> None:
             raise CardFault(f"a solution misses the optimality conditions by {violation.max():.2g}")
 
 
+def _check_libraries(device: Device, X: NDArray[Any], function: KernelFunction) -> None:
+    """Use the Gram kernel, cuBLAS, cuSOLVER, and NVRTC, by which CuPy does arithmetic."""
+    operands, rows = Operands.of_features(device, X, centre=True), np.arange(len(X))
+    K, expected = operands.gram(function, np.float64), operands.on_host(function, rows, rows)
+    if not np.allclose(device.get(K), expected, rtol=1e-9):
+        raise CardFault("its Gram matrix is wrong")
+    values, vectors = device.xp.linalg.eigh(K)
+    if not np.allclose(device.get((vectors * values) @ vectors.T), expected):
+        raise CardFault("its linear algebra is wrong")
+
+
 def self_check(device: Device) -> None:
-    """Run every kernel on a tiny problem, and raise CardFault unless LIBSVM agrees."""
-    rng = np.random.default_rng(0)
+    """Run every kernel and library on a tiny problem, and raise CardFault unless LIBSVM agrees."""
     labels = (
         np.arange(device.wide.width + 9) % 2
     )  # two slices for a wide team, so that it is helped
-    X = rng.normal(size=(len(labels), 2)) + 5.0 * labels[:, None]
+    X = np.random.default_rng(0).normal(size=(len(labels), 2)) + 5.0 * labels[:, None]
     operands, function = Operands.of_features(device, X, centre=True), KernelFunction("rbf", 0.02)
-    few = np.arange(5)
-    corner = Operands.of_features(device, X[few], centre=True)
-    found = device.get(corner.gram(function, np.float64))
-    if not np.allclose(found, corner.on_host(function, few, few), rtol=1e-9):
-        raise CardFault("its Gram matrix is wrong")
-
-    ladder = Ladder([(operands, function)], np.ones((1, 2)), [3.0, 10.0], 1e-3, -1)
-    usual = device.wide_from
-    for device.wide_from, rows in (0, np.arange(len(labels))), (usual, np.arange(40)):
-        pairs = Pairs.of_classes(device, labels, 2, rows)
-        batch = Batch(device, pairs, Folds(device, np.ones((1, len(labels)))), [ladder]).solve()
-        found = device.get(batch.decide(Electorate(device, [few], 2), keep_values=True))[0, 1, 0]
-        expected = sklearn.svm.SVC(C=10.0, gamma=function.gamma).fit(X[rows], labels[rows])
+    few, folds = np.arange(5), Folds(device, np.ones((1, len(labels))))
+    _check_libraries(device, X[few], function)
+    answers = Answers(Electorate(device, [few], 2), labels[few], None, 2)
+    usual, room = device.wide_from, device.shared_bytes
+    # The general solver takes a single small fit, and rounds take several, whole or in parts.
+    for device.wide_from, device.shared_bytes, n, Cs in (
+        (0, room, len(labels), [10.0]),
+        (usual, room, 36, [10.0]),
+        (usual, room, 36, [3.0, 10.0]),
+        (0, ROOM_FOR_32, 36, [3.0, 10.0]),
+    ):
+        ladders = Ladders.of([Ladder([(operands, function)], np.ones((1, 2)), Cs, 1e-3, -1)])
+        batch = Batch(device, Pairs.of_classes(device, labels, 2, np.arange(n)), folds, ladders)
+        found = device.get(batch.solve().decide(answers.rows, keep_values=True))[0, -1, 0]
+        expected = sklearn.svm.SVC(C=10.0, gamma=function.gamma).fit(X[:n], labels[:n])
         if not np.allclose(found, -expected.decision_function(X[few]), rtol=0, atol=0.01):
             raise CardFault("its decisions differ from LIBSVM's")
+    if batch.tally(answers)[0, -1, 0, 1:3].sum() != sum(expected.predict(X[few]) == labels[few]):
+        raise CardFault("its counts are wrong")

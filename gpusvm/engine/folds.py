@@ -35,7 +35,8 @@ class Variables:
         self.n = self.n_positive + [len(negative) for _, negative in sets]
         self.length = device.wide.pad(self.n)
         self.first = np.cumsum(self.length) - self.length
-        self.rows, self.linear = np.zeros(self.length.sum(), np.int32), np.zeros(self.length.sum())
+        self.total = int(self.length.sum())
+        self.rows, self.linear = np.zeros(self.total, np.int32), np.zeros(self.total)
         for sides, terms, first in zip(
             sets, targets or repeat((1, -1)), self.first.tolist(), strict=False
         ):

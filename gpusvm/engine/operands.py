@@ -11,6 +11,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils.extmath import row_norms
 
 from gpusvm.devices import Buffer, Device, Launch
+from gpusvm.devices.cuda import card_of
 from gpusvm.kernels import jobs
 from gpusvm.kernels.structs import dtype_of
 
@@ -19,6 +20,7 @@ from .spaces import VALUE_WORK, carve
 # Looking a product up costs about as much as computing one over this many features.
 FEATURES_PER_LOOKUP = 40
 MIRRORED = 100  # features; from here, copying a value to its mirror image is quicker than computing
+BLAS_GAIN = 8  # on a card, over products that are summed one feature at a time
 NARROW = 128  # features; up to here, dense products are quicker than sparse ones
 TILE_ROWS, TILE_VALUES = 256, 2**16
 LARGEST_VALUE = 1e36  # sums of a few must still fit in float32
@@ -37,15 +39,21 @@ def _dense_enough(sparse: Any) -> bool:
     return sparse.shape[1] <= NARROW or 4 * sparse.nnz >= sparse.shape[0] * sparse.shape[1]
 
 
-def _squares(X: Any) -> NDArray[np.float64]:
+def _squares(X: Any) -> Any:
+    if card_of(X) is not None:
+        return (X * X).sum(axis=1)
     return np.einsum("ij,ij->i", X, X) if type(X) is np.ndarray else row_norms(X, squared=True)
+
+
+def _largest(squares: Any) -> float:
+    return float(squares.max()) if len(squares) else 0.0
 
 
 def _offset(X: NDArray[Any]) -> NDArray[np.float64] | None:
     """Return the mean row, unless it is too near the origin to cost the products a digit or two."""
     with np.errstate(over="ignore", invalid="ignore"):
         mean = X.mean(axis=0, dtype=float)
-        return mean if mean @ mean > 0.99 * _squares(X).mean() else None
+        return mean if float((mean * mean).sum() - 0.99 * _squares(X).mean()) > 0 else None
 
 
 class Operands:
@@ -58,8 +66,8 @@ class Operands:
 
     def __init__(self, device: Device, row_norms: NDArray[Any], column_norms: NDArray[Any]) -> None:
         self.device, self.shape = device, (len(row_norms), len(column_norms))
-        self._largest_row = float(row_norms.max(initial=0))
-        self.largest_product = max(self._largest_row, float(column_norms.max(initial=0)))
+        self._largest_row = _largest(row_norms)
+        self.largest_product = max(self._largest_row, _largest(column_norms))
         self.record = np.zeros((), dtype_of(jobs.Kernel))
         self._buffers: dict[str, Buffer] = {}
         self._hold("row_norms", self._put(row_norms))
@@ -67,7 +75,7 @@ class Operands:
 
     @classmethod
     def of_features(cls, device: Device, X: Any, Z: Any = None, *, centre: bool) -> Self:
-        """Take dense or sparse rows. Z defaults to X.
+        """Take dense or sparse rows, or float64 rows on this card. Z defaults to X.
 
         Centring keeps distances exact far from the origin. Sparse rows are made dense only if they
         are narrow, or would take little more memory.
@@ -79,7 +87,7 @@ class Operands:
             return cls._of_sparse(device, given)
         given = [M.toarray() if sp.issparse(M) else M for M in given]
         shift = _offset(given[0]) if centre and len(given[0]) else None
-        matrices = [np.asarray(M, float) if shift is None else M - shift for M in given]
+        matrices = [M.astype(float, copy=False) if shift is None else M - shift for M in given]
         self = cls._with_norms(device, matrices)
         buffers = [self._put(M) for M in matrices]
         self._hold("rows", buffers[0])
@@ -130,6 +138,8 @@ class Operands:
         self.largest_product = max(self._largest_row, norms.max())
 
     def _put(self, array: NDArray[Any]) -> Buffer:
+        if card_of(array) is not None:
+            return self.device.xp.ascontiguousarray(array)
         return self.device.put(np.require(array, float, ["C", "A"]))
 
     def _hold(self, field: str, buffer: Buffer) -> None:
@@ -138,6 +148,7 @@ class Operands:
 
     def _with_products(self, products: Buffer) -> Self:
         self._hold("products", products)
+        self.device.n_moves += 1
         self.record["stride"] = self.shape[1]
         self.record["n_features"] = self.record["is_sparse"] = 0
         return self
@@ -167,12 +178,18 @@ class Operands:
         d, (n_rows, n_columns) = self.n_features, self.shape
         n_passes = n_kernels * (2.0 if n_classes > 2 or n_rows <= 2048 else 1.0)
         cost = min(d, (d + MIRRORED) / 2) if len(self._matrices) == 1 else d
+        if self.device.is_card:
+            n_passes, cost = max(n_passes, 1), d / BLAS_GAIN
         pays = n_passes * d > cost + (n_passes + 1) * FEATURES_PER_LOOKUP
         if (pays or self.record["is_sparse"]) and 8 * n_rows * n_columns <= memory:
             with suppress(MemoryError):
                 self._with_products(self._products())
 
     def _products(self) -> Buffer:
+        if self.device.is_card and not self.record["is_sparse"]:
+            products = self.device.empty(self.shape, float)
+            self.device.multiply(self._buffers["rows"], self._buffers["columns"].T, products)
+            return products
         if not self.record["is_sparse"]:
             return self.gram(KernelFunction("linear"), np.float64)
         from .sparse import sparse_products  # which loads Numba

@@ -1,72 +1,29 @@
 """Chooses the device for a piece of work, and runs it there.
 
-The choice rests on the work's size and the machine's hardware, never on a clock, ``n_jobs`` or the
-memory budget, so that it is the same in every run.
+The choice rests on the work's size and on rates that were measured once. It never rests on this
+run's clock, ``n_jobs`` or the memory budget, so it is the same in every run.
 """
 
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from subprocess import CalledProcessError
+from typing import Any
 
 from gpusvm.devices import CardFault, Device, Limits, NoCardError, open_device
-from gpusvm.devices.cpu import usable_cores
 from gpusvm.devices.cuda import Cuda, card_of
 
+from . import rates
 from .checks import self_check
+from .load import Load
 
-SELF_CHECK_SECONDS = 10.0  # for one launch; it should take milliseconds
+SELF_CHECK_SECONDS = 10.0  # for one wait; it should take milliseconds
 
-# Seconds on one CPU core, fitted to the benchmarks' grid searches.
-CPU_VALUE, CPU_FEATURE = 0.5e-9, 0.03e-9  # for a kernel value, and for each of its features
-CPU_PROBLEM = 0.2e-9  # for a warm-started problem, times its rows squared
-# These are assumptions until a card has been measured. ``ci/gpu`` shows how well they choose.
-CARD_START, CARD_LAUNCH = 0.5, 0.5e-3
-CARD_PROBLEM = 0.6e-6  # for one team, times the rows: a step waits on memory, whatever its length
-CARD_BYTE = 0.1e-9  # to copy a result back
-CORES_PER_MULTIPROCESSOR = 0.5  # at kernel values, allowing for cards that are slow in float64
+SMALL_WORK = 0.25  # seconds on the CPU: no process opens a card in less
 
 _verdicts: dict[tuple[Any, str], str | None] = {}  # by CuPy and card: its fault, if any
 _used: ContextVar[dict[str, None] | None] = ContextVar("used", default=None)
-
-
-class Load(NamedTuple):
-    """The rough size of some work."""
-
-    values: float  # kernel values to compute
-    n_features: int
-    problems: float = 0
-    rows: float = 0  # in each problem
-    launches: int = 1  # the problems come in this many batches, one after another
-    result_bytes: float = 0
-
-    @classmethod
-    def of_training(
-        cls, n_rows: int, n_features: int, n_classes: int, n_fits: int = 1, launches: int = 1
-    ) -> "Load":
-        n_kernels = max(1.0, n_fits / 5)  # folds and values of C share kernel rows
-        n_pairs, rows = n_classes * (n_classes - 1) / 2, 2 * n_rows / max(n_classes, 2)
-        return cls(0.5 * n_kernels * n_rows**2, n_features, n_fits * n_pairs, rows, launches)
-
-    def arithmetic(self) -> float:
-        return self.values * (CPU_VALUE + CPU_FEATURE * self.n_features)
-
-    def cpu_seconds(self) -> float:
-        at_once = min(usable_cores(), max(1.0, self.problems / self.launches))
-        solving = self.problems * CPU_PROBLEM * self.rows**2 / at_once
-        return self.arithmetic() / usable_cores() + solving
-
-    def card_seconds(self, card: Device) -> float:
-        teams = card.wide if self.rows > card.wide_from else card.narrow
-        in_a_row = max(self.problems / teams.most, self.launches if self.problems else 0)
-        return (
-            CARD_START
-            + CARD_LAUNCH * self.launches
-            + CARD_PROBLEM * self.rows * in_a_row
-            + CARD_BYTE * self.result_bytes
-            + self.arithmetic() / (CORES_PER_MULTIPROCESSOR * card.wide.most)
-        )
 
 
 def verdict(card: Device) -> str | None:
@@ -74,7 +31,7 @@ def verdict(card: Device) -> str | None:
     key = card.xp, card.name
     if key not in _verdicts:
         try:
-            with Cuda(int(card.name.partition(":")[2])) as fresh:  # free of the caller's limits
+            with Cuda(card.index) as fresh:  # free of the caller's limits
                 fresh.time_limit = SELF_CHECK_SECONDS
                 self_check(fresh)
             _verdicts[key] = None
@@ -92,13 +49,26 @@ def _card_for(limits: Limits, load: Load, source: Any) -> Device | None:
         return None if limits.device == "cpu" else open_device(limits.device)
     if card_of(source) is not None or limits.trainer == "cuml":
         return open_device("cuda" if card_of(source) is None else f"cuda:{card_of(source)}")
-    if load.cpu_seconds() <= CARD_START:  # so that small work never imports CuPy
+    return _faster_card(load) if load.cpu_seconds() > SMALL_WORK else None
+
+
+def _faster_card(load: Load) -> Device | None:
+    """Return the first card if it should finish sooner. Known rates may spare importing CuPy."""
+    known = rates.kept()
+    if known and known.card_seconds(load) >= known.cpu_seconds(load):
         return None
     try:
         card = open_device("cuda")
     except NoCardError:
         return None
-    return card if load.card_seconds(card) < load.cpu_seconds() else None
+    if verdict(card):  # which the caller reports
+        return card
+    if not known or known.card_name != card.model:
+        try:
+            known = rates.measure(card)
+        except (CardFault, MemoryError, CalledProcessError):  # another process may be using it
+            return None
+    return card if known.card_seconds(load) < known.cpu_seconds(load) else None
 
 
 @contextmanager

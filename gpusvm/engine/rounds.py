@@ -32,9 +32,9 @@ class Sizes(NamedTuple):
     bundle_size: int
 
     @classmethod
-    def within(cls, shared_bytes: int, n: int, bundle_size: int) -> "Sizes":
+    def within(cls, shared_bytes: int, n: int, bundle_size: int, lanes: int) -> "Sizes":
         """Take all n variables if a block has room, and otherwise as many as it has room for."""
-        width = min(TILE_WIDTH, _round_up(n, jobs.WARP))
+        width = min(TILE_WIDTH, _round_up(n, lanes))
         whole = _round_up(n, 4)
         for size in whole, *range(min(whole, TILE_WIDTH) // jobs.WARP * jobs.WARP, 0, -jobs.WARP):
             left = shared_bytes - cls(size, 0, width, bundle_size).shared_bytes
@@ -77,7 +77,9 @@ class Rounds:
         solve: dict[str, Any],
     ) -> None:  # fmt: skip
         self._device, n = device, int(chains["n"].max())
-        sizes = self.sizes = Sizes.within(device.shared_bytes, n, solve["n_problems"] // n_kernels)
+        self._judges = device.light(device.wide if n > device.wide_from else device.narrow)
+        size = solve["n_problems"] // n_kernels
+        sizes = self.sizes = Sizes.within(device.shared_bytes, n, size, self._judges.width)
         self._n_tiles = np.repeat(sizes.n_tiles(chains["n"]), n_kernels)
         self._are_whole, n_bundles = n <= sizes.set_size, len(self._n_tiles)
 
@@ -144,7 +146,7 @@ class Rounds:
         own = spaces(jobs.ChooseJob, jobs.GramSpace, wide, n_bundles, {"": 0, "rows": size})
         self._choose = [launch(jobs.ChooseJob, *own, begins=begins) for begins in (False, True)]
 
-        teams = wide if n > TILE_WIDTH else device.light(device.narrow)
+        teams = self._judges
         lengths = dict.fromkeys(("lo", "hi", "listed", "diagonal"), teams.pad(n) + teams.width)
         n_tasks = n_bundles * sizes.bundle_size
         own = spaces(jobs.CertifyJob, jobs.Programme, teams, n_tasks, {"": 0} | lengths)

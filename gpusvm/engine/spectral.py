@@ -19,9 +19,10 @@ from scipy.linalg import LinAlgError, cho_solve, cholesky, lapack
 
 from gpusvm.devices import Buffer, Device
 
+from .answers import Answers
 from .decisions import Electorate
 from .folds import Folds
-from .ladders import Ladder
+from .ladders import Ladder, Ladders
 
 MATRICES = 4  # of n x n float64 values, that a decomposition needs
 SMALL, FEW = 400, 8  # with more rows and fewer Cs than these, a factor for each C is quicker
@@ -134,13 +135,13 @@ class SpectralBatch:
         self,
         device: Device,
         folds: Folds,
-        ladders: Sequence[Ladder],
+        ladders: Ladders,
         Y: NDArray[Any],
         classifies: bool,
     ) -> None:
         self.device, self.folds, self.ladders = device, folds, ladders
         self._Y, self._classifies = Y, classifies
-        self._n_rungs = max(len(ladder.Cs) for ladder in ladders)
+        self._n_rungs = int(ladders.n_rungs.max())
         self._values: dict[Electorate, NDArray[np.float64]] = {}
 
     def status(self) -> Buffer:
@@ -158,7 +159,10 @@ class SpectralBatch:
             self._values[rows] = found
         values = self._values[rows]
         signed = np.moveaxis(-values if self._classifies else values, -1, -2)
-        return self.device.put(signed if keep_values else decode(values))
+        return self.device.put(signed if keep_values else decode(values).astype(np.int32))
+
+    def tally(self, answers: Answers) -> NDArray[np.float64]:
+        return answers.prepare(self.decide(answers.rows, not answers.n_classes), None)()
 
     def _can_leave_out(self, ladder: Ladder, rows: Electorate) -> bool:
         """Whether all folds share a kernel, and each trains on just the rows it does not score."""

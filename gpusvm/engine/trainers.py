@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusvm.devices import Buffer, Device
+from gpusvm.devices import Buffer, CardFault, Device
 
 from .batch import LARGEST_C, Proposer
 from .folds import Folds, Pairs
@@ -45,7 +45,7 @@ def for_search(trainer: str) -> Proposer | None:
 
 def for_fit(trainer: str, device: Device, pairs: Pairs, ladder: Ladder) -> Proposer | None:
     """Return cuML if it was asked for, or if it is installed and the problem suits it."""
-    operands, function = ladder.kernels[0]
+    operands, function = ladder.kernel_of(0)
     on_features = operands.features is not None and function.kind != "hybrid"
     suits = device.is_card and on_features and pairs.variables.n.min() >= LEAST_ROWS
     if trainer == "cuml" or (trainer == "auto" and suits and has_cuml()):
@@ -55,7 +55,8 @@ def for_fit(trainer: str, device: Device, pairs: Pairs, ladder: Ladder) -> Propo
 
 def _propose(svm: Any, on_features: bool, pairs: Pairs, folds: Folds, ladder: Ladder) -> Buffer:
     variables, device = pairs.variables, ladder.kernels[0][0].device
-    starts, table = np.zeros((folds.n_folds, len(ladder.Cs), variables.length.sum())), None
+    starts, table = np.zeros((folds.n_folds, len(ladder.Cs), variables.total)), None
+    device.hand_back()
     for fold in range(folds.n_folds):
         operands, function = ladder.kernel_of(fold)
         options = {"tol": ladder.tol, "output_type": "numpy", "kernel": "precomputed"}
@@ -78,7 +79,10 @@ def _propose(svm: Any, on_features: bool, pairs: Pairs, folds: Folds, ladder: La
                     model, y = svm.SVC(C=C, **options), (signs[kept] > 0).astype(np.int32)
                 else:
                     model, y = svm.SVR(C=C, epsilon=ladder.epsilon, **options), linear[kept]
-                model.fit(X, device.put(y), sample_weight=device.put(weights[kept]))
+                try:
+                    model.fit(X, device.put(y), sample_weight=device.put(weights[kept]))
+                except RuntimeError as error:  # as which its C++ reports CUDA's errors
+                    raise CardFault(f"cuML failed: {error}") from error
                 coef = np.nan_to_num(np.ravel(model.dual_coef_).astype(float), posinf=0, neginf=0)
                 place = kept[np.ravel(model.support_)]
                 if not pairs.classifies:

@@ -1,7 +1,7 @@
 """What the optimisers share."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Protocol, runtime_checkable
+from typing import ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -29,15 +29,11 @@ class Optimizer(Protocol):
 
 
 class Evolving(ABC):
-    """A population of a fixed size, which starts uniformly at random.
-
-    Its arrays live where the generator's numbers do: ``rng.xp``, if there is one, is CuPy.
-    """
+    """A population of a fixed size, which starts uniformly at random."""
 
     largest: ClassVar[int] = 50  # default population: the wheat study's, where it gives one
     population: int | None
     _rng: np.random.Generator
-    _xp: Any
     _generation: int  # how many have been scored
     _n_generations: int
     _asked: Points
@@ -53,10 +49,10 @@ class Evolving(ABC):
         return int(size)
 
     def start(self, n_dims: int, max_evals: int, rng: np.random.Generator) -> None:
-        self._rng, self._xp, size = rng, getattr(rng, "xp", np), self.size(max_evals)
+        self._rng, size = rng, self.size(max_evals)
         self._generation, self._asked = 0, rng.random((size, n_dims))
         self.plan(max_evals)
-        self._kept, self._kept_scores = self._asked, self._xp.full(size, -np.inf)
+        self._kept, self._kept_scores = self._asked, np.full(size, -np.inf)
 
     def plan(self, max_evals: int) -> None:
         """Set the length of the run, which may grow while it is under way."""
@@ -66,19 +62,18 @@ class Evolving(ABC):
         return self._asked.copy()
 
     def tell(self, scores: ArrayLike) -> None:
-        xp = self._xp
-        told = xp.asarray(scores, dtype=float)
+        told = np.asarray(scores, dtype=float)
         if told.shape != self._asked.shape[:1]:
             raise ValueError(
                 f"Expected {len(self._asked)} scores, one for each point; got {told.shape}."
             )
         self._generation += 1
-        self._asked = xp.clip(self._advance(xp.where(xp.isnan(told), -np.inf, told)), 0.0, 1.0)
+        self._asked = np.clip(self._advance(np.where(np.isnan(told), -np.inf, told)), 0.0, 1.0)
 
     def _keep(self, chosen: NDArray[np.bool_], scores: Scores) -> Points:
         """Replace the chosen members' kept points by those just scored; return the best kept."""
-        self._kept = self._xp.where(chosen[:, None], self._asked, self._kept)
-        self._kept_scores = self._xp.where(chosen, scores, self._kept_scores)
+        self._kept = np.where(chosen[:, None], self._asked, self._kept)
+        self._kept_scores = np.where(chosen, scores, self._kept_scores)
         return self._kept[self._kept_scores.argmax()]
 
     def _keep_best(self, count: int, scores: Scores) -> Points:

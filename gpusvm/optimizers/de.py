@@ -32,7 +32,7 @@ class DE(Evolving):
         best = self._keep(scores >= self._kept_scores, scores)
         x, rng = self._kept, self._rng
         size, n_dims = x.shape
-        members = self._xp.arange(size)
+        members = np.arange(size)
         to_a, to_b = rng.integers(1, size, size), rng.integers(1, size - 1, size)
         to_b += to_b >= to_a
         mutant = x + self.mutation * (
@@ -40,4 +40,4 @@ class DE(Evolving):
         )
         crossed = rng.random(x.shape) < self.crossover
         crossed[members, rng.integers(n_dims, size=size)] = True
-        return self._xp.where(crossed, mutant, x)
+        return np.where(crossed, mutant, x)

@@ -37,5 +37,5 @@ class PSO(Evolving):
             + self.social * shared * (best - x)
         )
         moved = x + velocity
-        self._velocity = self._xp.where((moved < 0) | (moved > 1), 0.0, velocity)
+        self._velocity = np.where((moved < 0) | (moved > 1), 0.0, velocity)
         return moved

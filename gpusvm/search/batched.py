@@ -1,33 +1,34 @@
 """Scores an SVM's candidates on the batched engine."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from itertools import compress
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn import config_context
 from sklearn.utils import gen_batches
 
 from gpusvm.engine import trainers
 from gpusvm.engine.batch import Batch, solve_ladders
 from gpusvm.engine.checks import check_solution
-from gpusvm.engine.ladders import Ladder
+from gpusvm.engine.ladders import OWN_GAMMA, Ladders
+from gpusvm.engine.load import Load
 from gpusvm.engine.operands import FEATURES_PER_LOOKUP
-from gpusvm.engine.placement import Load
 from gpusvm.engine.spectral import SpectralBatch, code
 from gpusvm.kernels.jobs import NOT_FINITE, UNCONVERGED
 from gpusvm.svm.base import NOT_FINITE_MESSAGE
 
 from .blocks import Block, Sample
-from .families import Clan, Family, group
+from .families import Clan, Family, Rungs, group
 from .fitted import fitted_estimator
-from .metrics import Fold, Metric, metric_for
+from .metrics import Metric, metric_for
 from .pace import UNWATCHED, Pace
+from .predictions import Predictions
 from .results import UNFINISHED, Cells, Results
-from .route import Resolved, Route
+from .route import Route
 from .row_order import depends_on_order
 from .task import Task
 from .workbench import Workbench
@@ -47,6 +48,8 @@ class BatchedScorer:
         self._samples: dict[Any, Sample] = {}
         self._metrics: dict[bool, dict[str, Metric | None]] = {}
         self._blocks: dict[Any, Block] = {}
+        self._batches: dict[Any, Batch] = {}
+        self._parts = ["test", "train"] if task.return_train_score else ["test"]
         self._best_checked: dict[int, float] = {}  # by a block's first fold
 
     def sample(self, kind: Any) -> Sample:
@@ -72,179 +75,183 @@ class BatchedScorer:
             held = sum(block.n_bytes for block in self._blocks.values())
             if held > FEATURE_SHARE * self.bench.device.budget or len(self._blocks) > MOST_BLOCKS:
                 self._blocks.clear()
+                self._batches.clear()
             self._blocks[key] = Block(self.sample(clan.kind), clan.setting, folds)
         return self._blocks[key]
 
-    def tabulate(self, block: Block, n_kernels: int) -> None:
-        memory = FEATURE_SHARE * self.bench.device.budget / len(block.views)
-        for view in block.views:
-            view.tabulate(n_kernels, block.pairs.n_classes, memory)
-
     def unfinished(self, clan: Clan, folds: list[int]) -> Clan:
         """Leave out the candidates that already have their scores in some folds."""
-        rows = [row for family in clan.families for row in family.all_rows]
-        done = set(np.compress(self.results.is_done(rows, folds), rows).tolist())
-        families = [family.without(done) for family in clan.families] if done else clan.families
-        return clan._replace(families=[family for family in families if family.Cs])
+        rows = np.concatenate([family.rows for family in clan.families])
+        return clan.without(rows[self.results.is_done(rows, folds)].tolist())
 
-    def score(self, candidates: Iterable[tuple[int, Resolved]]) -> Iterator[Cells]:
-        """Score candidates by row, and yield each batch's cells. A ladder is never split."""
-        for whole in group(candidates):
-            for folds in self.sample(whole.kind).partition():
+    def score(self, families: Iterable[Family]) -> Iterator[Cells]:
+        """Score candidates, and yield each batch's cells. A ladder is never split."""
+        for whole in group(families):
+            for folds in self.sample(whole.kind).partition:
                 if (clan := self.unfinished(whole, folds)).families:
                     block = self.block(clan, folds)
-                    rows = [row for family in clan.families for row in family.all_rows]
                     for fold, error in block.errors.items():
-                        self.results.fail(rows, [fold], error)
-                    for done in self._score_block(block, clan) if block.indices else [rows]:
+                        self.results.fail(clan.rows, [fold], error)
+                    for done in self._score_block(block, clan) if block.indices else [clan.rows]:
                         yield done, folds
                     del block  # so that it can be freed before the next is made
 
-    def _solve(self, block: Block, ladders: list[Ladder]) -> Iterator[tuple[list[int], Any]]:
+    def _solve(self, block: Block, ladders: Ladders) -> Iterator[tuple[list[int], Any]]:
         """Yield batches that each take a few seconds, with their ladders' indices."""
         device, pairs, n_folds = self.bench.device, block.pairs, len(block.indices)
-        n_fits = n_folds * max([1, *(len(one.Cs) for one in ladders)])
+        n_fits = n_folds * ladders.Cs.shape[1]
         load = Load.of_training(pairs.n_rows, FEATURES_PER_LOOKUP, pairs.n_classes, n_fits)
-        least = device.wide.most // (pairs.n_pairs * n_folds) + 1  # that keep every team busy
+        # This many keep every team busy. In rounds, a block takes all of a chain's folds.
+        least = device.wide.most // (pairs.n_pairs * (1 if device.shared_bytes else n_folds)) + 1
+        block.tabulate(len(ladders), FEATURE_SHARE * device.budget)
         for part in self.pace.cut(len(ladders), load.cpu_seconds(), least):
-            for members, batch in self._solve_some(block, ladders[part], n_fits // n_folds):
+            some = ladders if part == slice(0, len(ladders)) else ladders.some(part)
+            for members, batch in self._solve_some(block, some):
                 yield [part.start + member for member in members], batch
 
-    def _solve_some(
-        self, block: Block, ladders: list[Ladder], n_rungs: int
-    ) -> Iterator[tuple[Sequence[int], Any]]:
-        device, targets = self.bench.device, block.sample.targets
+    def _solve_some(self, block: Block, ladders: Ladders) -> Iterator[tuple[Sequence[int], Any]]:
+        device, targets, folds = self.bench.device, block.sample.targets, block.folds
         if not block.sample.is_spectral:
-            yield from solve_ladders(device, block.pairs, block.folds, ladders, self._proposer)
+            yield from solve_ladders(
+                device, block.pairs, folds, ladders, self._proposer, self._batches
+            )
             return
         Y = code(targets.values, len(targets.classes) if targets.classifies else None)
-        n_scored = sum(block.electorate(part).bounds[-1] for part in self.task.parts(0))
-        for part in gen_batches(len(ladders), MOST_VALUES // (n_scored * Y.shape[1] * n_rungs) + 1):
-            batch = SpectralBatch(device, block.folds, ladders[part], Y, targets.classifies)
+        n_scored = sum(block.electorate(part).bounds[-1] for part in self._parts)
+        n_values = n_scored * Y.shape[1] * ladders.Cs.shape[1]
+        for part in gen_batches(len(ladders), MOST_VALUES // n_values + 1):
+            batch = SpectralBatch(device, folds, ladders.some(part), Y, targets.classifies)
             yield range(part.start, part.stop), batch
 
-    def _score_block(self, block: Block, clan: Clan) -> Iterator[list[int]]:
-        started, ladders, valid, plain = perf_counter(), [], [], []
-        for family in clan.families:
+    def _refuse(self, block: Block, family: Family) -> list[int]:
+        """Fail the candidates whose problems cannot be posed, and return their rows."""
+        try:
+            operands, function = block.pattern(family).widest
+        except (ValueError, TypeError) as error:
+            self.results.fail(family.rows.tolist(), block.indices, error)
+            return family.rows.tolist()
+        refused, gammas = [], family.numbers[1]
+        for gamma in sorted(set(gammas.tolist()) - {OWN_GAMMA}, reverse=True):
             try:
-                ladder = block.ladder(family)
-            except (ValueError, TypeError) as error:
-                self.results.fail(family.all_rows, block.indices, error)
-                yield family.all_rows
-                continue
-            if block.shuffled and ladder.plain:
-                plain.append(family)
-            else:
-                ladders.append(ladder)
-                valid.append(family)
-        self.tabulate(block, len(ladders))
-        device = self.bench.device
+                operands.check_range(function._replace(gamma=gamma))
+                break  # a smaller γ gives smaller values
+            except ValueError as error:
+                refused += (rows := family.rows[gammas == gamma].tolist())
+                self.results.fail(rows, block.indices, error)
+        return refused
+
+    def _score_block(self, block: Block, clan: Clan) -> Iterator[list[int]]:
+        started = perf_counter()
+        if refused := [row for family in clan.families for row in self._refuse(block, family)]:
+            yield refused
+        families = clan.without(refused).families
+        is_apart = [bool(block.shuffled) and block.pattern(family).plain for family in families]
+        if together := [one for one, apart in zip(families, is_apart, strict=True) if not apart]:
+            yield from self._score_together(block, clan._replace(families=together), started)
+        if any(is_apart):
+            yield from self._score_apart(
+                block, clan._replace(families=[*compress(families, is_apart)])
+            )
+
+    def _score_together(self, block: Block, clan: Clan, started: float) -> Iterator[list[int]]:
+        rungs, patterns = Rungs.of(clan), [block.pattern(family) for family in clan.families]
+        ladders = Ladders(patterns, rungs.family, rungs.numbers, rungs.Cs, rungs.n_rungs)
         for members, batch in self._solve(block, ladders):
-            solved, families = perf_counter(), [valid[member] for member in members]
-            places = np.array(
-                [
-                    (ladder, rung, row)
-                    for ladder, family in enumerate(families)
-                    for rung, same in enumerate(family.rows)
-                    for row in same
-                ]
-            ).T
-            left = self._apply_metrics(block, batch, families, places)
+            solved, places = perf_counter(), rungs.places_in(members)
+            left, status = self._apply_metrics(block, batch, clan, places)
             if left:
-                self._apply_scorers(block, batch, clan, families, left)
-            self.conclude(block, batch, places, device.get(batch.status()), started, solved)
+                self._apply_scorers(block, batch, clan, places, left)
+            self._conclude(block, batch, places, status, started, solved)
             if block.shuffled:
-                self._score_again(block, clan, families, places, depends_on_order(block, batch))
+                self._score_again(block, clan, places, depends_on_order(block, batch))
             yield places[2].tolist()
             started = perf_counter()
-        for part in self.pace.cut(len(plain), self.pace.seconds, device.narrow.most):
+
+    def _score_apart(self, block: Block, clan: Clan) -> Iterator[list[int]]:
+        """Score each fold by itself, for candidates that must take LIBSVM's path."""
+        rungs = Rungs.of(clan)
+        for part in self.pace.cut(
+            len(rungs.family), self.pace.seconds, self.bench.device.narrow.most
+        ):
+            rows = rungs.places_in(range(part.start, part.stop))[2].tolist()
             for place in range(len(block.indices)):
-                self._score_in_order(block, place, clan, plain[part])
-            yield [row for family in plain[part] for row in family.all_rows]
+                self._score_in_order(block, place, clan, rows)
+            yield rows
 
     def _score_again(
-        self, block: Block, clan: Clan, families: list[Family], places: NDArray[Any],
-        wanted: NDArray[np.bool_],
-    ) -> None:  # fmt: skip
+        self, block: Block, clan: Clan, places: NDArray[Any], wanted: NDArray[np.bool_]
+    ) -> None:
         """Replace the scores of the ``wanted`` (ladder, place, rung) in the shuffled folds."""
         ladder, rung, rows = places
         for place in block.shuffled:
             if (again := wanted[ladder, place, rung]).any():
-                done = set(rows[~again].tolist())
-                left = [families[index].without(done) for index in np.unique(ladder[again])]
-                self._score_in_order(block, place, clan, left)
+                self._score_in_order(block, place, clan, rows[again].tolist())
 
-    def _score_in_order(self, block: Block, place: int, clan: Clan, families: list[Family]) -> None:
-        """Score some families in one fold, on the path that LIBSVM takes through its rows."""
-        list(self._score_block(block.in_split_order(place), clan._replace(families=families)))
+    def _score_in_order(self, block: Block, place: int, clan: Clan, rows: list[int]) -> None:
+        """Score some candidates in one fold, on the path that LIBSVM takes through its rows."""
+        others = list(set(clan.rows) - set(rows))
+        list(self._score_block(block.in_split_order(place), clan.without(others)))
 
-    def conclude(
-        self, block: Block, batch: Batch, places: NDArray[Any], status: NDArray[Any],
+    def _conclude(
+        self, block: Block, batch: Batch, places: NDArray[Any], status: NDArray[Any] | None,
         started: float, solved: float,
     ) -> None:  # fmt: skip
         """Record a scored batch's failures and times. ``places`` is (ladders, rungs, rows)."""
         (ladder, rung, rows), results = places, self.results
-        status, cells = status[ladder, :, rung], np.ix_(rows, block.indices)
+        if status is None:
+            status = batch.device.get(batch.status())[ladder, :, rung]
+        cells = results.cells(rows, block.indices)
         results.table(*UNFINISHED)[cells] = status == UNCONVERGED
-        for cell in np.argwhere(status == NOT_FINITE):
+        for cell in np.argwhere(status == NOT_FINITE) if status.any() else ():
             results.fail([rows[cell[0]]], [block.indices[cell[1]]], ValueError(NOT_FINITE_MESSAGE))
         results.table("fit", "time")[cells] = (solved - started) / status.size
         results.table("score", "time")[cells] = (perf_counter() - solved) / status.size
         self.trainer = "cuml" if batch.trainer == "cuml" else self.trainer
         if batch.device.is_card and not block.sample.is_spectral:
             # Each candidate that takes the lead is checked, so the winner is too.
-            means = np.nan_to_num(results.means(rows, block.indices), nan=-np.inf)
+            means = np.fmax(results.means(rows, block.indices), -np.inf)
             best = int(means.argmax())
             if means[best] > self._best_checked.get(block.indices[0], -np.inf):
                 self._best_checked[block.indices[0]] = means[best]
                 check_solution(batch, ladder[best], rows[best] % len(block.indices), rung[best])
 
     def _apply_metrics(
-        self, block: Block, batch: Batch, families: list[Family], places: NDArray[Any]
-    ) -> list[str]:
-        """Compute the metrics that need only predictions, and return the names of the others."""
+        self, block: Block, batch: Batch, clan: Clan, places: NDArray[Any]
+    ) -> tuple[list[str], NDArray[Any] | None]:
+        """Compute the metrics that need only predictions.
+
+        Returns the names of the others, and each fit's status if that has left the device.
+        """
         metrics, (ladder, rung, rows) = self.metrics(block.sample), places
-        breaks_ties = any(family.parameters.get("break_ties") for family in families)
-        parts = self.task.parts(0)
-        if breaks_ties or (
-            "train" in parts and not all(v.scores_training_rows for v in block.views)
+        if any(family.resolved.parameters.get("break_ties") for family in clan.families) or (
+            "train" in self._parts and not all(view.scores_training_rows for view in block.views)
         ):
-            return list(metrics)
-        decided: dict[tuple[str, bool], NDArray[Any]] = {}
-
-        def folds_of(part: str, name: str, needs_values: bool) -> Iterator[Fold]:
-            electorate, sample = block.electorate(part), block.sample
-            if (part, needs_values) not in decided:
-                found = batch.device.get(batch.decide(electorate, needs_values))[ladder, rung]
-                sign = -1 if block.pairs.classifies else 1  # as in decision_function
-                decided[part, needs_values] = sign * found[:, 0] if needs_values else found
-            given = self.task.routed.score[name].get("sample_weight")
-            weights = None if given is None else np.asarray(given, float)[sample.bench.order]
-            for begin, end in pairwise(electorate.bounds):
-                own = electorate.rows[begin:end]
-                found, truth = decided[part, needs_values][:, begin:end], sample.targets.values[own]
-                yield Fold(found, truth, None if weights is None else weights[own])
-
-        left = list(metrics)
+            return list(metrics), None
+        predictions, left = Predictions(batch, ladder, rung), list(metrics)
         for name, metric in metrics.items():
             if metric is None:
                 continue
+            weights = self.task.routed.score[name].get("sample_weight")
             # A scorer that cannot do its work here will say why when it is given a model.
-            with suppress(ValueError, TypeError), config_context(skip_parameter_validation=True):
-                for part in parts:
-                    scores = list(map(metric.compute, folds_of(part, name, metric.needs_values)))
-                    table = self.results.table(part, name)
-                    table[np.ix_(rows, block.indices)] = metric.sign * np.transpose(scores)
+            with suppress(ValueError, TypeError):
+                for part in self._parts:
+                    scores = predictions.score(metric, block.answers(part, weights))
+                    self.results.table(part, name)[self.results.cells(rows, block.indices)] = scores
                 left.remove(name)
-        return left
+        return left, predictions.status
 
     def _apply_scorers(
-        self, block: Block, batch: Batch, clan: Clan, families: list[Family], names: list[str]
+        self, block: Block, batch: Batch, clan: Clan, places: NDArray[Any], names: list[str]
     ) -> None:
         """Give each solution to the user's scorers as a fitted estimator."""
-        for ladder, family in enumerate(families):
+        rows = defaultdict(list)
+        for ladder, rung, row in places.T.tolist():
+            rows[ladder, rung].append(row)
+        for (ladder, rung), same in rows.items():
+            own = clan.families[batch.ladders.pattern[ladder]].resolved.parameters
+            gamma, epsilon = batch.ladders.numbers[:, ladder].tolist()
+            own |= {} if gamma == OWN_GAMMA else {"gamma": gamma}
+            own |= {"epsilon": epsilon} if "epsilon" in own else {}
             for place, fold in enumerate(block.indices):
-                for rung, rows in enumerate(family.rows):
-                    cell = ladder, place, rung
-                    fitted = fitted_estimator(block, batch, clan.kind, family.parameters, cell)
-                    self.results.set_scores(rows, fold, self.task.score(fitted, fold, names))
+                fitted = fitted_estimator(block, batch, clan.kind, own, (ladder, place, rung))
+                self.results.set_scores(same, fold, self.task.score(fitted, fold, names))

@@ -1,6 +1,7 @@
 """Cuts a search's folds into blocks that are solved together, and poses their problems."""
 
 from copy import copy
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
+from gpusvm.engine.answers import Answers
 from gpusvm.engine.decisions import Electorate
 from gpusvm.engine.folds import Folds
 from gpusvm.engine.ladders import Ladder
@@ -25,6 +27,7 @@ from .workbench import View, Workbench
 # These bound a block's solutions and features. They change where warm starts come from, so they
 # must not depend on the memory budget.
 MOST_FOLDS, MOST_BLOCK_VALUES = 128, 2**23
+ARRAYS_BY_ROW = 5  # for the rows that are scored: their numbers, truth and weights
 FOLD_SHARE = 0.4  # of the budget, at most, for the splits and one block's weights
 
 
@@ -54,8 +57,9 @@ class Sample:
     def rows(self, fold: int, part: str = "train") -> Rows:
         return self.bench.position[self.task.splits[fold][part == "test"]]
 
+    @cached_property
     def partition(self) -> list[list[int]]:
-        """Return the folds of each block."""
+        """The folds of each block."""
         width, n_folds = len(self.targets.classes) - 1, len(self.task.splits)
         if self.whole and self.is_spectral:  # all folds share one decomposition
             return [list(range(n_folds))]
@@ -83,6 +87,7 @@ class Block:
             except Exception as error:
                 self.errors[fold] = error
         self._known: dict[Any, Any] = {}
+        self._n_untold = 0  # kernels that the views have not yet counted
         if sample.is_spectral:
             check_size(bench.device, n)
         self.shuffled: list[int] = []  # the places of folds that train on rows in another order
@@ -122,7 +127,7 @@ class Block:
         features = 0 if self.sample.whole else sum(view.n_bytes for view in self.views)
         weights = self.folds.weights.nbytes if self.indices else 0
         rows = [found.rows for found in self._known.values() if isinstance(found, Electorate)]
-        return features + weights + 2 * sum(part.nbytes for part in rows)
+        return features + weights + ARRAYS_BY_ROW * sum(part.nbytes for part in rows)
 
     def view(self, place: int) -> View:
         return self.views[place % len(self.views)]
@@ -133,6 +138,24 @@ class Block:
             rows = [np.sort(self.sample.rows(fold, part)) for fold in self.indices]
             self._known[part] = Electorate(self.sample.bench.device, rows, self.pairs.n_classes)
         return self._known[part]
+
+    def answers(self, part: str, weights: Any) -> Answers:
+        """Return the truth for one part's rows, with a scorer's ``sample_weight``."""
+        if (key := ("answers", part, id(weights))) not in self._known:
+            rows, targets = self.electorate(part), self.sample.targets
+            if weights is not None:
+                weights = np.asarray(weights, float)[self.sample.bench.order[rows.rows]]
+            n_classes = len(targets.classes) if targets.classifies else 0
+            self._known[key] = Answers(rows, targets.values[rows.rows], weights, n_classes)
+        return self._known[key]
+
+    def tabulate(self, n_kernels: int, memory: float) -> None:
+        """Let the views store their inner products, if that pays, asking ever less often."""
+        self._n_untold += n_kernels
+        if self._n_untold >= self.views[0].n_kernels:
+            for view in self.views:
+                view.tabulate(self._n_untold, self.pairs.n_classes, memory / len(self.views))
+            self._n_untold = 0
 
     def _gammas(self, rule: str) -> list[tuple[View, float]]:
         if ("gamma", rule) not in self._known:
@@ -157,25 +180,21 @@ class Block:
             self._known["is convex"] = self.view(0).is_convex(trained, len(self.indices))
         return self._known["is convex"]
 
-    def ladder(self, family: Family) -> Ladder:
+    def pattern(self, family: Family) -> Ladder:
         """Settle a family's kernel and class weights on each fold's training rows."""
-        own = family.parameters
-        kernel, gamma = own["kernel"], own["gamma"]
-        if isinstance(gamma, str) and kernel not in ("linear", "precomputed"):
-            found = self._gammas(gamma)
-        else:
-            found = [(view, 1.0 if isinstance(gamma, str) else float(gamma)) for view in self.views]
-        kernels = [
-            (
-                view.operands(kernel),
-                settings.kernel_function(own, g),
-            )
-            for view, g in found
-        ]
-        for operands, function in kernels:
-            operands.check_range(function)
-        weights, epsilon = self._class_weights(own.get("class_weight")), own.get("epsilon", 0.0)
-        limits = own.get("tol", 0.0), own.get("max_iter", -1), epsilon
-        return Ladder(
-            kernels, weights, family.Cs, *limits, kernel != "precomputed" or self._is_convex()
-        )
+        if (key := ("pattern", family.key)) not in self._known:
+            own = family.resolved.parameters
+            kernel, gamma = own["kernel"], own["gamma"]
+            found = [(view, 0.0) for view in self.views]
+            if isinstance(gamma, str) and kernel not in ("linear", "precomputed"):
+                found = self._gammas(gamma)
+            kernels = [
+                (view.operands(kernel), settings.kernel_function(own, g)) for view, g in found
+            ]
+            for operands, function in kernels:
+                operands.check_range(function)
+            weights = self._class_weights(own.get("class_weight"))
+            limits = own.get("tol", 0.0), own.get("max_iter", -1), 0.0
+            is_convex = kernel != "precomputed" or self._is_convex()
+            self._known[key] = Ladder(kernels, weights, (), *limits, is_convex)
+        return self._known[key]

@@ -1,6 +1,7 @@
 """Scores populations of candidates by the best available path, and shows progress."""
 
 import sys
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from time import perf_counter
@@ -13,6 +14,7 @@ from gpusvm.devices import Limits
 from gpusvm.svm.settings import check_parameters
 
 from .batched import BatchedScorer
+from .families import Family, alike
 from .one_by_one import score_one_by_one
 from .pace import WATCHED
 from .results import DONE, Cells, Packet, Results
@@ -20,6 +22,12 @@ from .resume import Journal
 from .route import Resolved, Route
 from .task import Candidate, Task, identity
 from .workbench import Workbench
+
+_ENDS = np.minimum.reduce, np.maximum.reduce  # which are NaN if any is
+
+
+def _key(candidate: Candidate) -> Any:
+    return (*candidate, *map(identity, candidate.values()))
 
 
 class Evaluator:
@@ -70,22 +78,27 @@ class Evaluator:
             self._checked.add(key)
         return self.route.resolve(candidate)
 
-    def _sort(self, rows: Iterable[int]) -> tuple[list[tuple[int, Resolved]], list[int]]:
-        """Return the rows for the engine and those for joblib. The others fail here."""
-        batched, separate = [], []
-        for row in rows:
-            resolved = self.resolve(self.results.candidates[row])
+    def _sort(self, rows: Iterable[int]) -> tuple[list[Family], list[int]]:
+        """Return the candidates for the engine, and the rows for joblib. The others fail here."""
+        candidates, prefix = self.results.candidates, self.route.prefix
+        batched, separate, waiting = [], [], deque(alike(candidates, rows, prefix))
+        while waiting:
+            own, numbers = waiting.popleft()
+            resolved = self.resolve(candidates[own[0]])
             if isinstance(resolved, str):
                 self.reasons[resolved] = None
-                separate.append(row)
-            elif self._is_valid(row, resolved):
-                batched.append((row, resolved))
-        self.n_batched += len(batched)
-        return batched, separate
+                separate += own
+            elif not (error := self._error(resolved, numbers if len(own) > 1 else {})):
+                batched.append(Family.of(resolved, own, numbers))
+                self.n_batched += len(own)
+            elif len(own) > 1:  # to find which of them are at fault
+                waiting += (one for row in own for one in alike(candidates, [row], prefix))
+            else:
+                self.results.fail(own, range(len(self.task.splits)), error)
+                self.results.finish(own)
+        return batched, sorted(separate)
 
-    def _score(
-        self, batched: Sequence[tuple[int, Resolved]], separate: list[int]
-    ) -> Generator[Cells, None, None]:
+    def _score(self, batched: list[Family], separate: list[int]) -> Generator[Cells, None, None]:
         yield from self.batched.score(batched)
         yield from score_one_by_one(self.task, self.results, separate, *self._joblib)
 
@@ -94,9 +107,7 @@ class Evaluator:
         results, n_folds = self.results, len(self.task.splits)
         rows, new, repeats, sources = results.add(candidates), [], [], []
         for row, candidate in zip(rows, candidates, strict=True):
-            first = self._first_rows.setdefault(
-                (*candidate, *map(identity, candidate.values())), row
-            )
+            first = self._first_rows.setdefault(_key(candidate), row)
             if first == row:
                 new.append(row)
             else:
@@ -107,7 +118,8 @@ class Evaluator:
             self.journal.restore(results, new)
         if self.journal or self._bar is not None or self.deadline < np.inf:
             self.batched.pace.seconds = WATCHED
-        self.advance(new, len(repeats) + results.table(*DONE)[new].sum() / n_folds)
+        if self._bar is not None:
+            self.advance(new, len(repeats) + results.table(*DONE)[new].sum() / n_folds)
         try:
             with closing(self._score(*work)) as batches:
                 for done, folds in batches:
@@ -115,7 +127,7 @@ class Evaluator:
                     if self.journal:
                         self.journal.store(results, done, folds)
                     self.advance(done, len(done) * len(folds) / n_folds)
-                    if perf_counter() > self.deadline and results.is_done(slice(rows.stop)).any():
+                    if perf_counter() > self.deadline and results.is_done(range(rows.stop)).any():
                         break
         finally:
             results.copy_scores(repeats, sources)
@@ -130,14 +142,15 @@ class Evaluator:
             pass
         return self.results.export(rows, folds)
 
-    def _is_valid(self, row: int, resolved: Resolved) -> bool:
+    def _error(self, resolved: Resolved, numbers: dict[str, Any]) -> ValueError | None:
+        """Check some candidates. Each number has an interval, so its extremes stand for all."""
         key = id(resolved.defaults), *resolved.changed  # what is left as it was, is checked once
+        unchecked = resolved.changed if key in self._valid else resolved.parameters
+        ends = ({name: end(own) for name, own in numbers.items()} for end in _ENDS)
         try:
-            unchecked = resolved.changed if key in self._valid else resolved.parameters
-            check_parameters(unchecked, resolved.kind.__name__)
-            self._valid.add(key)
+            for parameters in unchecked, *ends:
+                check_parameters(parameters, resolved.kind.__name__)
         except ValueError as error:
-            self.results.fail([row], range(len(self.task.splits)), error)
-            self.results.finish([row])
-            return False
-        return True
+            return error
+        self._valid.add(key)
+        return None

@@ -17,9 +17,10 @@ from scipy.stats import rankdata
 from sklearn import metrics
 from sklearn.exceptions import UndefinedMetricWarning
 
+from gpusvm.engine.answers import Answers
 from gpusvm.svm.targets import Targets
 
-type Scores = NDArray[np.float64]  # one for each model
+type Scores = NDArray[np.float64]  # for each model, or each model and fold
 _BY_CLASS = {
     metrics.precision_score, metrics.recall_score, metrics.f1_score, metrics.fbeta_score,
     metrics.jaccard_score,
@@ -40,55 +41,49 @@ class Fold(NamedTuple):
 
 
 class Metric(NamedTuple):
-    """``compute`` raises ValueError where only the scorer itself knows what to do."""
+    """One or both ways to a score. They raise ValueError where only the scorer knows what to do."""
 
     needs_values: bool
-    compute: Callable[[Fold], Scores]
+    of_fold: Callable[[Fold], Scores] | None
     sign: int = 1
+    # From the sums that the device makes, (n_models, n_folds, ...), for all folds at once.
+    of_sums: Callable[[NDArray[np.float64], Answers], Scores] | None = None
 
 
-def _accuracy(fold: Fold) -> Scores:
-    right = fold.found == fold.truth
-    if fold.weights is None:
-        return np.count_nonzero(right, axis=1) / len(fold.truth)
-    return (right * fold.weights).sum(axis=1) / fold.weights.sum()
+def _counts(sums: NDArray[np.float64], answers: Answers) -> tuple[Any, Any, Any]:
+    """Return each class's weight of right, predicted and true rows, (n_models, n_folds, k)."""
+    right, predicted = np.split(sums, 2, axis=-1)
+    return right, predicted, np.broadcast_to(answers.by_class, right.shape)
 
 
-def _counts(fold: Fold, k: int) -> tuple[Any, Any, Any]:
-    """Return each class's weight of right, predicted and true rows, (n_models, k)."""
-    n_models = len(fold.found)
-    weights = np.ones(len(fold.truth)) if fold.weights is None else fold.weights
-    cells = (k * np.arange(n_models)[:, None] + fold.found).ravel()
-    right, predicted = (
-        np.bincount(cells, (mask * weights).ravel(), n_models * k).reshape(n_models, k)
-        for mask in (fold.found == fold.truth, np.ones(fold.found.shape))
-    )
-    return right, predicted, np.tile(np.bincount(fold.truth, weights, k), (n_models, 1))
+def _accuracy(sums: NDArray[np.float64], answers: Answers) -> Scores:
+    return np.einsum("ijk->ij", sums[..., : answers.n_classes]) / answers.totals
 
 
-def _balanced_accuracy(k: int, fold: Fold) -> Scores:
-    right, _, true = _counts(fold, k)
-    return (right[:, true[0] > 0] / true[:, true[0] > 0]).mean(axis=1)
+def _balanced_accuracy(sums: NDArray[np.float64], answers: Answers) -> Scores:
+    right, _, true = _counts(sums, answers)
+    return (right / np.where(true > 0, true, 1)).sum(axis=-1) / (true > 0).sum(axis=-1)
 
 
-def _matthews(k: int, fold: Fold) -> Scores:
-    right, predicted, true = _counts(fold, k)
-    n = true[0].sum()
-    spread = (n**2 - (predicted**2).sum(axis=1)) * (n**2 - (true**2).sum(axis=1))
-    covariance = n * right.sum(axis=1) - (predicted * true).sum(axis=1)
+def _matthews(sums: NDArray[np.float64], answers: Answers) -> Scores:
+    (right, predicted, true), n = _counts(sums, answers), answers.totals
+    # Each total is the sum of its own terms, so that a single class has no spread at all.
+    spread = np.prod([w.sum(axis=-1) ** 2 - (w**2).sum(axis=-1) for w in (predicted, true)], axis=0)
+    covariance = n * right.sum(axis=-1) - (predicted * true).sum(axis=-1)
     return np.where(spread > 0, covariance, 0) / np.sqrt(np.where(spread > 0, spread, 1))
 
 
 def _by_class(
-    function: Any, k: int, average: str, positive: int, beta: float, warn: bool, fold: Fold
-) -> Scores:
-    if fold.weights is not None and not fold.weights.all():
+    function: Any, average: str, positive: int, beta: float, warn: bool,
+    sums: NDArray[np.float64], answers: Answers,
+) -> Scores:  # fmt: skip
+    if answers.weights is not None and not answers.weights.all():
         raise ValueError("rows without weight still decide which classes are averaged")
-    counts = _counts(fold, k)
+    counts = _counts(sums, answers)
     if average == "micro":
-        right, predicted, true = (count.sum(axis=1, keepdims=True) for count in counts)
+        right, predicted, true = (count.sum(axis=-1, keepdims=True) for count in counts)
     else:
-        right, predicted, true = (c[:, [positive]] if average == "binary" else c for c in counts)
+        right, predicted, true = (c[..., [positive]] if average == "binary" else c for c in counts)
     whole = {
         metrics.precision_score: predicted,
         metrics.recall_score: true,
@@ -99,7 +94,15 @@ def _by_class(
         message = f"{function.__name__} is ill-defined for some class, and counts as 0 there."
         warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
     shares = true if average == "weighted" else seen
-    return (shares * right / np.where(whole > 0, whole, 1)).sum(axis=1) / shares.sum(axis=1)
+    return (shares * right / np.where(whole > 0, whole, 1)).sum(axis=-1) / shares.sum(axis=-1)
+
+
+_OF_ERRORS: dict[Any, Any] = {
+    metrics.r2_score: lambda sums, answers: 1 - sums[..., 0] / answers.spread,
+    metrics.mean_squared_error: lambda sums, answers: sums[..., 0] / answers.totals,
+    metrics.root_mean_squared_error: lambda sums, answers: np.sqrt(sums[..., 0] / answers.totals),
+    metrics.mean_absolute_error: lambda sums, answers: sums[..., 1] / answers.totals,
+}
 
 
 def _roc_auc(fold: Fold) -> Scores:
@@ -134,9 +137,9 @@ def _for_labels(function: Any, options: dict[str, Any], classes: NDArray[Any]) -
     if not options and function is metrics.accuracy_score:
         return _accuracy
     if not options and function is metrics.balanced_accuracy_score:
-        return partial(_balanced_accuracy, k)
+        return _balanced_accuracy
     if not options and function is metrics.matthews_corrcoef:
-        return partial(_matthews, k)
+        return _matthews
     if function in _BY_CLASS:
         average, label = rest.pop("average", "binary"), rest.pop("pos_label", 1)
         beta, zero = rest.pop("beta", 1.0), rest.pop("zero_division", "warn")
@@ -147,7 +150,7 @@ def _for_labels(function: Any, options: dict[str, Any], classes: NDArray[Any]) -
             and (is_binary or average in ("micro", "macro", "weighted"))
         ):
             positive = classes.tolist().index(label) if is_binary else 0
-            return partial(_by_class, function, k, average, positive, beta, zero == "warn")
+            return partial(_by_class, function, average, positive, beta, zero == "warn")
     return None
 
 
@@ -167,10 +170,12 @@ def metric_for(scorer: Any, is_default: bool, targets: Targets) -> Metric | None
     as_values = wanted != "predict" or classes is None
     general = partial(_one_by_one, function, options, classes, as_values)
     if wanted == "predict" and classes is None:
-        quick = function in _BY_OUTPUT and not options
-        return Metric(True, partial(_by_output, function) if quick else general, sign)
+        if function in _BY_OUTPUT and not options:
+            return Metric(True, partial(_by_output, function), sign, _OF_ERRORS.get(function))
+        return Metric(True, general, sign)
     if wanted == "predict":
-        return Metric(False, _for_labels(function, options, targets.classes) or general, sign)
+        of_sums = _for_labels(function, options, targets.classes)
+        return Metric(False, None if of_sums else general, sign, of_sums)
     if wanted != "decision_function" or classes is None or len(classes) != 2:
         return None
     label = inspect.signature(function).parameters.get("pos_label")

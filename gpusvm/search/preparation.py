@@ -13,8 +13,9 @@ from sklearn.utils import indexable
 
 from gpusvm.devices import Limits
 from gpusvm.devices.cuda import to_host
+from gpusvm.engine.load import Load
 from gpusvm.engine.operands import FEATURES_PER_LOOKUP
-from gpusvm.engine.placement import Load, run_on
+from gpusvm.engine.placement import run_on
 from gpusvm.sharing import sharing
 
 from .replicates import find_replicates, split_units

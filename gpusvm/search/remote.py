@@ -1,20 +1,20 @@
 """Scores candidates on a Dask cluster, in parts that keep a ladder's shared work together."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Generator, Iterator, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
 from gpusvm.devices import Device, Limits
-from gpusvm.engine.placement import Load, run_on
+from gpusvm.engine.load import Load
+from gpusvm.engine.placement import run_on
 from gpusvm.sharing import sharing
 from gpusvm.sweeps.cluster import Crew
 
 from .evaluator import Evaluator
-from .families import group
+from .families import Family, Rungs, group
 from .pace import WATCHED
 from .results import Cells, Packet
-from .route import Resolved
 from .task import Candidate, Task
 from .workbench import Workbench
 
@@ -54,24 +54,26 @@ class RemoteEvaluator(Evaluator):
     crew: Crew
 
     def _units(
-        self, batched: Sequence[tuple[int, Resolved]], separate: Sequence[int]
+        self, batched: list[Family], separate: Sequence[int]
     ) -> Iterator[tuple[list[int], deque[list[int]]]]:
         """Yield some folds, and the rows of each ladder that is still to be solved on them."""
         for clan in group(batched):
-            for folds in self.batched.sample(clan.kind).partition():
-                families = self.batched.unfinished(clan, folds).families
+            for folds in self.batched.sample(clan.kind).partition:
+                if not (left := self.batched.unfinished(clan, folds)).families:
+                    continue
+                by_ladder = defaultdict(list)
+                for ladder, _, row in Rungs.of(left).places.T.tolist():
+                    by_ladder[ladder].append(row)
                 # Neighbours take about as long as each other, so each part gets a spread of them.
-                order = sorted(range(len(families)), key=lambda place: place * 0.618034 % 1)
-                yield folds, deque(families[place].all_rows for place in order)
+                order = sorted(by_ladder, key=lambda ladder: ladder * 0.618034 % 1)
+                yield folds, deque(by_ladder[ladder] for ladder in order)
         for fold in range(len(self.task.splits)) if separate else ():
             yield (
                 [fold],
                 deque([row] for row in separate if not self.results.is_done([row], [fold])),
             )
 
-    def _score(
-        self, batched: Sequence[tuple[int, Resolved]], separate: list[int]
-    ) -> Generator[Cells, None, None]:
+    def _score(self, batched: list[Family], separate: list[int]) -> Generator[Cells, None, None]:
         piles = deque(pile for pile in self._units(batched, separate) if pile[1])
         total, sizes = sum(len(units) for _, units in piles), {}
         pace = self.batched.pace

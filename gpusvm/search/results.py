@@ -67,6 +67,12 @@ class Results:
             )
         return self._tables[part, metric]
 
+    def cells(self, rows: Any, folds: Sequence[int] | None = None) -> Any:
+        """Return an index of the tables. Whole rows are much quicker than cells."""
+        if folds is None or len(folds) == len(self._task.splits):
+            return np.asarray(rows, np.intp)
+        return np.ix_(rows, folds)
+
     def set_scores(self, rows: Any, fold: int, scores: dict[tuple[str, str], Any]) -> None:
         for key, value in scores.items():
             if isinstance(value, Exception):
@@ -100,21 +106,21 @@ class Results:
     def copy_scores(self, rows: Sequence[int], sources: Sequence[int]) -> None:
         """Let repeated candidates have the scores and failures of their first rows."""
         for key, table in self._tables.items():
-            if key not in TIMES:
+            if rows and key not in TIMES:
                 table[list(rows)] = table[list(sources)]
         for row, source in zip(rows, sources, strict=True):
             if source in self._errors:
                 self._errors[row] = self._errors[source]
 
     def finish(self, rows: Sequence[int], folds: Any = None) -> None:
-        self.table(*DONE)[list(rows) if folds is None else np.ix_(rows, folds)] = 1
+        self.table(*DONE)[self.cells(rows, folds)] = 1
 
-    def is_done(self, rows: Any, folds: Any = slice(None)) -> NDArray[np.bool_]:
-        return self.table(*DONE)[rows][:, folds].all(axis=1)
+    def is_done(self, rows: Any, folds: Any = None) -> NDArray[np.bool_]:
+        return self.table(*DONE)[self.cells(rows, folds)].all(axis=1)
 
     def drop_unfinished(self) -> None:
         """Forget the candidates that a stop left without some of their scores."""
-        kept = np.flatnonzero(self.is_done(slice(len(self.candidates))))
+        kept = np.flatnonzero(self.is_done(range(len(self.candidates))))
         if len(kept) < len(self.candidates):
             self.candidates, self._capacity = [self.candidates[row] for row in kept], len(kept)
             self._tables = {key: table[kept] for key, table in self._tables.items()}
@@ -124,7 +130,7 @@ class Results:
             }
 
     def export(self, rows: Sequence[int], folds: Sequence[int]) -> Packet:
-        cells = np.ix_(rows, folds)
+        cells = self.cells(rows, folds)
         errors = [
             (place, fold, stage, message)
             for place, row in enumerate(rows if self._errors else ())
@@ -142,12 +148,13 @@ class Results:
             self._errors.setdefault(rows[place], {})[fold, stage] = message
         self.finish(rows, folds)
 
-    def means(self, rows: Any, folds: Any = slice(None)) -> NDArray[np.float64]:
+    def means(self, rows: Any, folds: Any = None) -> NDArray[np.float64]:
         """Return the rows' mean test score in the metric that is followed, or else in the first."""
-        name = self._metric if self._metric in self.metrics else next(iter(self.metrics), None)
+        metrics = self.metrics
+        name = self._metric if self._metric in metrics else next(iter(metrics), None)
         if name is None:
             return np.full(len(rows), np.nan)
-        return self.table("test", name)[rows][:, folds].mean(axis=1)
+        return self.table("test", name)[self.cells(rows, folds)].mean(axis=1)
 
     def _failures(self, wanted: str) -> Counter[str]:
         found = (item for own in self._errors.values() for item in own.items())

@@ -1,6 +1,6 @@
 """Maps points of the unit cube to candidates."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,33 @@ DECIMALS = 12  # of a mean score, for an optimiser: the order of a sum must not 
 EDGE = 1e-12  # keeps an unbounded distribution finite, and a discrete one inside its support
 
 
-def _values(source: Any, coordinates: NDArray[np.float64]) -> list[Any]:
+def _quantiles(source: Any) -> Callable[[Any], Any]:
+    """Return a distribution's ``ppf``, or a formula that gives the same bits without its checks."""
+    kind, probe = getattr(getattr(source, "dist", None), "name", None), np.linspace(0.01, 0.99, 37)
+    if kind == "uniform":
+        given = (
+            {"loc": 0, "scale": 1}
+            | dict(zip(("loc", "scale"), source.args, strict=False))
+            | source.kwds
+        )
+        start, width, outer = given["loc"], given["scale"], np.positive
+    elif kind in ("loguniform", "reciprocal") and source.support()[0] > 0:
+        start, end = np.log(source.support())
+        width, outer = end - start, np.exp
+    else:
+        return source.ppf
+
+    def formula(coordinates: Any) -> Any:
+        return outer(start + coordinates * width)
+
+    return formula if np.array_equal(formula(probe), source.ppf(probe)) else source.ppf
+
+
+def _decoder(source: Any) -> Callable[[NDArray[np.float64]], list[Any]]:
     if not hasattr(source, "ppf"):
-        return [source[index] for index in (coordinates * len(source)).astype(int)]
-    values = np.asarray(source.ppf(coordinates))
-    return (values.astype(int) if hasattr(source, "pmf") else values).tolist()
+        return lambda u: [source[index] for index in (u * len(source)).astype(int).tolist()]
+    ppf, kind = _quantiles(source), int if hasattr(source, "pmf") else None
+    return lambda u: np.asarray(ppf(u), kind).tolist()
 
 
 class Space:
@@ -31,6 +53,7 @@ class Space:
         self.n_dims = sum(map(len, self.parts)) + (len(self.parts) > 1)
         if self.n_dims == 0:
             raise ValueError("param_distributions names no parameter to search over.")
+        self._decoders = [[_decoder(source) for source in part.values()] for part in self.parts]
 
     @staticmethod
     def _source(name: str, source: Any) -> Any:
@@ -50,12 +73,13 @@ class Space:
                 f"The optimiser's ask() must return numbers of shape (population, {self.n_dims}), "
                 f"without NaN; got shape {points.shape}."
             )
-        columns = iter(np.clip(points, EDGE, 1 - EDGE).T)
-        decoded = [
-            {name: _values(source, next(columns)) for name, source in part.items()}
-            for part in self.parts
-        ]
-        chosen = _values(decoded, next(columns)) if len(decoded) > 1 else decoded * len(points)
-        return [
-            {name: values[row] for name, values in part.items()} for row, part in enumerate(chosen)
-        ]
+        columns, by_part = iter(points.clip(EDGE, 1 - EDGE).T), []
+        for part, decoders in zip(self.parts, self._decoders, strict=True):
+            candidates: list[Candidate] = [{} for _ in range(len(points))]
+            for name, decode in zip(part, decoders, strict=True):
+                for candidate, value in zip(candidates, decode(next(columns)), strict=True):
+                    candidate[name] = value
+            by_part.append(candidates)
+        if len(by_part) == 1:
+            return by_part[0]
+        return [chosen[row] for row, chosen in enumerate(_decoder(by_part)(next(columns)))]

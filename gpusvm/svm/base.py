@@ -18,9 +18,10 @@ from gpusvm.engine import trainers
 from gpusvm.engine.batch import solve_ladders
 from gpusvm.engine.checks import check_solution
 from gpusvm.engine.folds import Folds, Pairs
-from gpusvm.engine.ladders import Ladder, Solution
+from gpusvm.engine.ladders import Ladder, Ladders, Solution
+from gpusvm.engine.load import Load
 from gpusvm.engine.operands import Operands
-from gpusvm.engine.placement import Load, predict_on, run_on, stays_on_host
+from gpusvm.engine.placement import predict_on, run_on, stays_on_host
 from gpusvm.kernels.jobs import NOT_FINITE, UNCONVERGED
 
 from . import settings
@@ -131,7 +132,7 @@ class BaseSVM(RequestsWeights, BaseEstimator):
         pairs, ladder = self._pose(device, X, targets)
         proposer = trainers.for_fit(trainer, device, pairs, ladder)
         folds = Folds(device, weights[None])
-        ((_, batch),) = solve_ladders(device, pairs, folds, [ladder], proposer)
+        ((_, batch),) = solve_ladders(device, pairs, folds, Ladders.of([ladder]), proposer)
         solution = batch.solution(0, 0, 0)
         if (solution.status == NOT_FINITE).any():
             raise ValueError(NOT_FINITE_MESSAGE)

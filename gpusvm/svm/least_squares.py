@@ -10,8 +10,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpusvm.devices import Device, Limits
 from gpusvm.devices.cuda import like_input, to_host
+from gpusvm.engine.load import Load
 from gpusvm.engine.operands import Operands
-from gpusvm.engine.placement import Load, predict_on, run_on
+from gpusvm.engine.placement import predict_on, run_on
 from gpusvm.engine.spectral import check_size, code, decode, eliminate_intercept
 from gpusvm.kernels.jobs import KINDS
 from gpusvm.parameters import check_choice, check_range, store

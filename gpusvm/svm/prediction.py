@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from gpusvm.devices import Device
 from gpusvm.devices.cpu import ThisThread
 from gpusvm.engine.decisions import Electorate
+from gpusvm.engine.load import Load
 from gpusvm.engine.operands import Operands
-from gpusvm.engine.placement import Load, note_device
+from gpusvm.engine.placement import note_device
 from gpusvm.kernels.jobs import Machine
 from gpusvm.kernels.structs import dtype_of
 

@@ -5,6 +5,7 @@ CuPy's functions take device arrays and scalars, and never a list or a NumPy arr
 
 import operator
 import re
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
@@ -12,8 +13,8 @@ import numpy as np
 
 from gpusvm.kernels import jobs
 
-FUNCTIONS = "arange einsum isfinite matmul stack"
-METHODS = "all argmax astype copy fill max mean ravel reshape sum transpose view"
+FUNCTIONS = "arange ascontiguousarray matmul stack"
+METHODS = "argmax astype copy fill max mean ravel reshape sum transpose var view"
 OPERATORS = "add sub mul matmul truediv mod and or lt le gt ge eq ne"
 ILLEGAL_ADDRESS, DEFAULT_SHARED_BYTES = 700, 48 * 1024
 
@@ -32,6 +33,24 @@ class CUBLASError(RuntimeError):
 
 class OutOfMemoryError(MemoryError):
     __module__ = "cupy.cuda.memory"
+
+
+class Pool:
+    """CuPy's pool keeps what it has been given back, where no other allocator can have it."""
+
+    def __init__(self):
+        self.reserve, self.allocator = 0, self.malloc
+
+    def malloc(self, n_bytes):
+        self.reserve = max(self.reserve, n_bytes)
+
+    def free_bytes(self):
+        return self.reserve
+
+    total_bytes = free_bytes
+
+    def free_all_blocks(self):
+        self.reserve = 0
 
 
 def make_cupy(
@@ -79,6 +98,7 @@ def make_cupy(
         def __init__(self, array):
             assert array.dtype.kind in "biuf", "CuPy has no structured or text arrays"
             card.memory.adopt(array)
+            cupy.pool.allocator(array.nbytes)
             if card.memory.n_bytes() > (real_bytes or np.inf):
                 raise OutOfMemoryError(f"Out of memory allocating {array.nbytes:,} bytes")
             self._array, self.device = array, SimpleNamespace(id=current[-1] if current else 0)
@@ -107,6 +127,9 @@ def make_cupy(
 
         def __bool__(self):
             raise AssertionError("this would wait for the card")
+
+        def __float__(self):
+            return float(self.get())
 
         T = property(on_card(np.transpose))
         __getitem__, __setitem__ = on_card(operator.getitem), on_card(operator.setitem)
@@ -180,13 +203,25 @@ def make_cupy(
             launch.max_dynamic_shared_size_bytes = min(DEFAULT_SHARED_BYTES, shared_bytes)
             return launch
 
+    linalg_modes = ["ignore"]
+
+    @contextmanager
+    def errstate(*, linalg):
+        linalg_modes.append(linalg)
+        try:
+            yield
+        finally:
+            linalg_modes.pop()
+
     def factorise(function):
-        """CuPy ignores cuSOLVER's status, so a matrix that LAPACK refuses gives NaN."""
+        """By default CuPy ignores cuSOLVER's status, so a matrix that LAPACK refuses gives NaN."""
 
         def call(matrix, *sides):
             try:
                 return function(matrix, *sides)
             except np.linalg.LinAlgError:
+                if linalg_modes[-1] == "raise":
+                    raise
                 return sides[0] * np.nan if sides else (matrix[0] * np.nan, matrix * np.nan)
 
         return on_card(call)
@@ -198,9 +233,13 @@ def make_cupy(
     cupy.uploads, cupy.faults = uploads, faults
     cupy.empty, cupy.asarray, cupy.RawModule = on_card(card.memory.allocate), asarray, RawModule
     cupy.linalg = SimpleNamespace(eigh=factorise(np.linalg.eigh), solve=factorise(np.linalg.solve))
-    cupy.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0)
+    pool = cupy.pool = Pool()
+    cupy.get_default_memory_pool = lambda: pool
+    cupy.extras = ModuleType("cupyx")
+    cupy.extras.errstate = errstate
     cupy.cuda = SimpleNamespace(
         Device=Device,
+        get_allocator=lambda: pool.allocator,
         driver=SimpleNamespace(CUDADriverError=CUDADriverError),
         Stream=lambda non_blocking: stream,
         get_current_stream=lambda: stream,
