@@ -11,7 +11,8 @@ from gpusvm.devices import Limits
 from gpusvm.engine.placement import devices_used
 from gpusvm.report.document import Table
 from gpusvm.report.sheets import write_csv, write_workbook
-from gpusvm.storage.files import load, replacing
+from gpusvm.storage.drafts import replacing
+from gpusvm.storage.files import load
 from gpusvm.tables.joining import join_markers
 from gpusvm.tables.model import Schema, TableModel
 from gpusvm.tables.reading import read_table

@@ -3,8 +3,8 @@
 import shutil
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from gpusvm.storage.drafts import draft_folder
 from gpusvm.storage.files import save
 
 from .document import Report, Table
@@ -49,11 +49,14 @@ def write_report(report: Report, out: str | PathLike[str], overwrite: bool = Fal
     folder = Path(out)
     refuse_to_overwrite(folder, [] if overwrite else existing_results(folder))
     folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".draft-", dir=folder) as draft:
-        _fill(report, Path(draft))
+    for left in folder.glob(".draft-????????/"):  # a draft whose name gives no owner
+        if all(path.name in OUTPUTS or path.name.startswith(".") for path in left.iterdir()):
+            shutil.rmtree(left, ignore_errors=True)
+    with draft_folder(folder) as draft:
+        _fill(report, draft)
         for old in existing_results(folder):
             shutil.rmtree(old) if old.is_dir() else old.unlink()
-        for new in existing_results(Path(draft)):
+        for new in existing_results(draft):
             place = folder / new.relative_to(draft)
             place.parent.mkdir(exist_ok=True)
             new.replace(place)

@@ -3,35 +3,18 @@
 import json
 import os
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .codec import Decoder, Encoder
+from .drafts import replacing
 
 FORMAT, VERSION = "gpusvm model", 1
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a name to write to. Only a file that was written whole takes the place of ``path``."""
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"There is no folder {path.parent}.")
-    draft = path.with_name(f".{uuid4().hex[:8]}-{path.name}")
-    try:
-        yield draft
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def versions(*names: str) -> dict[str, str]:
