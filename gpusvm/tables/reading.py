@@ -67,21 +67,6 @@ def tidy(frame: pd.DataFrame, source: Any = "The data frame") -> pd.DataFrame:
     return frame
 
 
-def _arff(path: Path, text: str) -> pd.DataFrame:
-    from scipy.io import arff
-
-    try:
-        records, about = arff.loadarff(io.StringIO(text, None))
-    except (arff.ArffError, NotImplementedError, ValueError, IndexError, StopIteration) as error:
-        raise ValueError(f"{path} cannot be read as ARFF ({error}). Save it as CSV.") from None
-    frame = pd.DataFrame(records)
-    for name, kind in zip(about.names(), about.types(), strict=True):
-        if kind == "nominal":
-            words = pd.Series(records[name].astype(str))
-            frame[name] = words.mask(words == "?").astype("category")
-    return frame
-
-
 def _libsvm(path: Path, text: str) -> pd.DataFrame:
     from sklearn.datasets import load_svmlight_file
 
@@ -181,7 +166,9 @@ def read_table(
         check_bytes(path, path.stat().st_size)
         text = _text(path, encoding)
         if suffix == ".arff":
-            found = _arff(path, text)
+            from .weka import read_arff
+
+            found = tidy(read_arff(path, text), path)
         elif _LIBSVM.match(text[:4096]):
             found = _libsvm(path, text)
         else:

@@ -1,6 +1,7 @@
 """Turns one sheet of an Excel or OpenDocument workbook into cells."""
 
 import zipfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,17 @@ def _text(cell: Any) -> str:
     return str(cell).upper() if isinstance(cell, bool) else str(cell)  # as a CSV export has them
 
 
+def _has_merges(path: Path) -> bool:
+    """Calamine cannot tell which cells of an OpenDocument sheet are merged."""
+    return path.suffix.lower() != ".ods"
+
+
 def _choose(path: Path, book: Any, sheet: str | int | None) -> Any:
+    load = partial(book.get_sheet_by_name, load_merged_cells=_has_merges(path))
     if sheet is not None:
-        return book.get_sheet_by_name(find_name(book.sheet_names, str(sheet), "sheet"))
+        return load(find_name(book.sheet_names, str(sheet), "sheet"))
     shown = [
-        book.get_sheet_by_name(about.name)
+        load(about.name)
         for about in book.sheets_metadata
         if about.visible == SheetVisibleEnum.Visible
     ]
@@ -54,7 +61,7 @@ def read_sheet(path: Path, sheet: str | int | None) -> tuple[Grid, bool]:
     check_shape(path, *(np.add(found.end or (0, 0), 1).tolist()))
     values = found.to_python(skip_empty_area=False)
     rows = [list(map(_text, row)) for row in values]
-    for (top, left), (bottom, right) in found.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in found.merged_cell_ranges if _has_merges(path) else ():
         if left == right and top < len(rows) and left < len(rows[top]):
             for row in rows[top : bottom + 1]:  # a label that stands for several rows
                 row[left] = rows[top][left]
