@@ -170,7 +170,6 @@ def edited(column, row, value):
         (CLEAN.replace("a,b", "a,a"), [], "two columns named 'a'"),
         (edited("b", 3, "lost"), [], "row 5 has 'lost'"),
         (edited("b", 3, "inf"), [], "row 5 has 'inf'"),
-        (edited("kind", 80, "RYE"), [], "both 'rye' and 'RYE'"),
         (TABLE.assign(kind="oat").to_csv(index=False), [], "only one class"),
         (TABLE.head(7).to_csv(index=False), [], "too few rows"),
     ],

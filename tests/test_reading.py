@@ -1,6 +1,7 @@
 """A file as people save it reads like a clean one, or gets a message that names the cause."""
 
 import gzip
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -194,7 +195,9 @@ def workbook(path, **sheets):
         for name, table in sheets.items():
             sheet = book.add_worksheet(name)
             sheet.write(0, 0, "Trial of 2026")
-            for number, row in enumerate([list(table), *table.fillna("").to_numpy()]):
+            for number, row in enumerate(
+                [list(table), *table.astype(object).fillna("").to_numpy()]
+            ):
                 sheet.write_row(number + 2, 1, row)
     return path
 
@@ -207,6 +210,29 @@ def test_workbooks(tmp_path):
     same(read_table(path, sheet="dry"))
     same(read_table(path, sheet=2))
     assert read_table(path, sheet=2, numbered=True).index[0] == 4
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_merged_label_fills_its_rows(tmp_path):
+    with Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["site", "height"])
+        sheet.write_column(1, 1, [71, 80, 66])
+        sheet.merge_range(1, 0, 3, 0, "Kiel")
+    assert read_table(tmp_path / "t.xlsx").site.tolist() == ["Kiel"] * 3
+
+
+def test_opendocument(tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(
+        f"<table:table-row>{''.join(map(cell.format, line.split(',')))}</table:table-row>"
+        for line in CLEAN.splitlines()
+    )
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as file:
+        file.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        file.writestr("META-INF/manifest.xml", "<manifest/>")
+        file.writestr("content.xml", f'<table:table table:name="a">{rows}</table:table>')
+    same(read_table(tmp_path / "t.ods"))
 
 
 def test_arff_and_libsvm(read, tmp_path):

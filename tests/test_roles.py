@@ -86,13 +86,15 @@ def test_an_identifier_that_repeats_is_the_group():
 
 def test_one_name_spelled_in_two_ways():
     def labels(*names):
-        return assign_roles(pd.DataFrame({"x": [1.5, 5, 2], "y": names}), "y").target.tolist()
+        return assign_roles(
+            pd.DataFrame({"x": TABLE.biomass[: len(names)], "y": names}), "y"
+        ).target.tolist()
 
     assert labels("blé", "ble\u0301", "Red  wheat") == ["blé", "blé", "Red wheat"]
     assert labels("P1_11", "P11_1", "P111") == ["P1_11", "P11_1", "P111"]
     for other in "Red wheat.", "Red_wheat", "RED WHEAT", "Ｒed wheat":
-        with pytest.raises(ValueError, match="both 'Red wheat' and"):
-            labels("Red wheat", "Barley", other)
+        with pytest.warns(UserWarning, match="other spellings of 'Red wheat'"):
+            assert labels("Red wheat", "Barley", other, "Red wheat")[2] == "Red wheat"
 
 
 @pytest.mark.parametrize(

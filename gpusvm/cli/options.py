@@ -44,8 +44,13 @@ READING = _panel(
     separator=(str | None, None, "One character, tab or space."),
     decimal=(str | None, None, "The decimal mark: . or ,"),
     encoding=(str | None, None, "Such as cp1252, if the text is not Unicode."),
-    missing=(list[str] | None, None, "Another word for a missing value; may be repeated."),
+    missing=(
+        list[str] | None,
+        None,
+        "A word for a missing value, or COLUMN=WORD; may be repeated.",
+    ),
     transpose=(bool, False, "Each column of the file is a sample."),
+    row_names=(bool, False, "The header lacks a name for the first column, as in R's files."),
 )
 COLUMNS = _panel(
     "Columns",

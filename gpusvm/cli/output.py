@@ -10,13 +10,15 @@ from typing import Any
 
 import typer
 
+from gpusvm.tables.names import printable
+
 from .options import keywords
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr)
+    print(printable(message), file=sys.stderr)
 
 
 def answer(result: dict[str, Any], describe: Callable[[Any], str], as_json: bool) -> None:
@@ -26,7 +28,7 @@ def answer(result: dict[str, Any], describe: Callable[[Any], str], as_json: bool
         )
     else:
         encoding = sys.stdout.encoding or "utf-8"
-        print(describe(result).encode(encoding, "replace").decode(encoding))
+        print(printable(describe(result)).encode(encoding, "replace").decode(encoding))
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The ``predict`` command: a table in, and the same rows out with their predictions."""
 
+import io
 import sys
 from pathlib import Path
 from time import perf_counter
@@ -15,7 +16,8 @@ from gpusvm.storage.drafts import replacing
 from gpusvm.storage.files import load
 from gpusvm.tables.joining import join_markers
 from gpusvm.tables.model import Schema, TableModel
-from gpusvm.tables.reading import read_table
+from gpusvm.tables.names import printable
+from gpusvm.tables.rereading import read_alike
 
 from .output import answer, say
 
@@ -48,9 +50,11 @@ def predict_file(
             f"{out} exists. Choose another name" + ("." if overwrite else ", or use --overwrite.")
         )
     model = load(path / "model.gpusvm" if path.is_dir() else path)
-    table = read_table(file, numbered=True, **reading)
+    schema = model.schema if isinstance(model, TableModel) else Schema([], {}, {})
+    table = read_alike(file, schema, reading)
     if markers:
-        table, _ = join_markers(table, read_table(markers, encoding=reading.get("encoding")), None)
+        shared = {name: reading[name] for name in ("encoding", "missing") if name in reading}
+        table, _ = join_markers(table, read_alike(markers, schema, shared), None)
     with Limits(**limits).applied(), devices_used() as used:
         found = _as_table_model(model, table).annotate(table)
     found.insert(0, "row", found.index, allow_duplicates=True)
@@ -69,5 +73,8 @@ def predict_file(
             str,
             True,
         )
+    elif not out and sys.stdout.isatty():
+        write_csv(found, text := io.BytesIO())
+        sys.stdout.buffer.write(printable(text.getvalue().decode().replace("\r\n", "\n")).encode())
     elif not out:
         write_csv(found, sys.stdout.buffer)  # as UTF-8, whatever the locale

@@ -17,6 +17,7 @@ from gpusvm.report import folder
 from gpusvm.report.document import Report
 from gpusvm.report.sheets import write_csv
 from gpusvm.sweeps.checkpoint import Checkpoint, Section
+from gpusvm.tables.names import printable
 from gpusvm.tables.reading import read_table, tidy
 from gpusvm.tables.roles import Dataset, assign_roles
 
@@ -45,7 +46,7 @@ class Session:
 
     def say(self, message: str) -> None:
         if self.options.verbose:
-            print(message, file=sys.stderr, flush=True)
+            print(printable(message), file=sys.stderr, flush=True)
 
     def progress(self, step: str) -> None:
         self.say(f"[{perf_counter() - self.started:4.0f} s] {step}")
@@ -104,7 +105,8 @@ class Session:
     def read(self, source: Source, **reading: Any) -> pd.DataFrame:
         if isinstance(source, pd.DataFrame):
             is_numbered = source.index.dtype.kind in "iu" and source.index.is_unique
-            return tidy(source if is_numbered and not source.index.name else source.reset_index())
+            source = source if is_numbered and not source.index.name else source.reset_index()
+            return tidy(source, missing=reading.get("missing", ()))
         return read_table(source, numbered=True, **reading)
 
     def dataset(self, source: Source, target: str, **more: Any) -> Dataset:

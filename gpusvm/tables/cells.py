@@ -1,16 +1,18 @@
 """Turns columns of text into numbers, where they hold numbers."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from .origin import Origin
 
 MISSING = ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"]
 # These could be categories, so they mean "missing" only among numbers.
@@ -36,6 +38,7 @@ _IS_NUMBER = re.compile("|".join(_NUMBER.values()))
 class _Reading(NamedTuple):
     cells: Any
     by_mark: dict[str, Any]  # the numbers, under each decimal mark that fits all the cells
+    unit: str = ""
 
 
 def is_number(cell: str) -> bool:
@@ -68,13 +71,19 @@ def _cast(cells: Any) -> Any:
     return None
 
 
+def _unit(cells: Any) -> str:
+    """Return what follows the first number, with its space."""
+    known = _first(cells) or _without(cells, GAPS, lowered=True).drop_null()[:1].to_pylist()
+    return "".join(_UNIT.findall(unicodedata.normalize("NFKC", "".join(known[:1]))))
+
+
 def _by_mark(cells: Any) -> dict[str, Any]:
     cells = _without(cells, GAPS, lowered=True)
     if cells.null_count == len(cells):
         return {}
     if not pc.all(pc.string_is_ascii(cells)).as_py():
         cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "−", "-")
-    unit = "".join(_UNIT.findall(cells.drop_null()[0].as_py()))
+    unit = _unit(cells)
     if unit and pc.all(pc.ends_with(cells, unit)).as_py():
         cells = pc.utf8_slice_codeunits(cells, 0, -len(unit))
     if not _all_match(cells, "^[^'’ ]*$"):
@@ -108,7 +117,9 @@ def _read(cells: Any, missing: Sequence[str]) -> _Reading:
     shows_comma = any("," in cell and not re.match(_EITHER, cell) for cell in head)
     if shows_comma and not pc.any(pc.match_substring(cells, ".")).as_py():
         numbers = _cast(pc.replace_substring(cells, ",", "."))  # the usual case, and far quicker
-    return _Reading(cells, _by_mark(cells) if numbers is None else {",": numbers})
+    if numbers is not None:
+        return _Reading(cells, {",": numbers})
+    return _Reading(cells, _by_mark(cells), _unit(cells).strip())
 
 
 def _doubtful(reading: _Reading) -> str | None:
@@ -128,22 +139,27 @@ def _shown_mark(reading: _Reading) -> str | None:
 
 
 def read_columns(
-    columns: dict[str, Any], missing: Sequence[str], decimal: str | None, keeps_points: bool
-) -> pd.DataFrame:
+    columns: dict[str, Any], missing: Mapping[str, Sequence[str]], decimal: str | None,
+    keeps_points: bool, usual: str | None = None,
+) -> tuple[pd.DataFrame, Origin]:  # fmt: skip
     """Return Arrow columns of text as numbers, or as text without its padding.
 
-    1.234 and 1,234 follow ``decimal``, or else the other columns. Where those do not show which is
-    meant, 1.234 is a decimal and 1,234 an error. With ``keeps_points``, 1.234 always is a decimal.
+    1.234 and 1,234 follow ``decimal``, or else the other columns, or else the ``usual`` mark.
+    Failing those, 1,234 is an error, and 1.234 a decimal, as it always is with ``keeps_points``.
     """
+    words = [missing.get(name, ()) for name in columns]
     is_long = any(len(cells) > 10_000 for cells in columns.values())
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        readings = list((pool.map if is_long else map)(_read, columns.values(), repeat(missing)))
-    if decimal is None and not any("," in one.by_mark for one in readings):
-        decimal = "."
-    shown = {decimal} if decimal else set(map(_shown_mark, readings)) - {None}
+        readings = list((pool.map if is_long else map)(_read, columns.values(), words))
+    if decimal:
+        shown: set[Any] = {decimal}
+    elif usual == "," or any("," in one.by_mark for one in readings):
+        shown = set(map(_shown_mark, readings)) - {None} or {usual} - {None}
+    else:
+        shown = {"."}
     found = []
     for name, reading in zip(columns, readings, strict=True):
-        cells, by_mark = reading
+        cells, by_mark, _ = reading
         if shown == {"."} and "." in by_mark:
             found.append(by_mark["."])
         elif cell := _doubtful(reading):
@@ -156,7 +172,19 @@ def read_columns(
             found.append(_by_mark(cells).get("." if is_decimal else str(*shown), cells))
         else:
             found.append(next(iter(by_mark.values()), cells))
-    return pa.table(found, list(columns)).to_pandas()
+    numbers = {
+        name: reading
+        for name, reading, column in zip(columns, readings, found, strict=True)
+        if not pa.types.is_string(column.type)
+    }
+    # A point is only assumed, unless some column has a fraction.
+    is_shown = len(shown) == 1 and (decimal or any(one.type == pa.float64() for one in found))
+    origin = Origin(
+        decimal=str(*shown) if is_shown else None,
+        units={name: reading.unit for name, reading in numbers.items() if reading.unit},
+        cells={name: columns[name] for name in numbers},
+    )
+    return pa.table(found, list(columns)).to_pandas(), origin
 
 
 def stray_cell(column: pd.Series) -> str | None:

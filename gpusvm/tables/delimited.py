@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -11,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from .cells import is_number
 from .grid import Grid
 from .limits import MOST_CELLS, check_shape
 
@@ -19,7 +21,10 @@ HEAD_ROWS, HEAD_CHARACTERS = 100, 2**20
 
 
 def _rows(text: str, separator: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
+    rows = csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
+    if separator == " ":  # spaces at the end of a line are padding
+        return (row[:-1] if row[-1:] == [""] else row for row in rows)
+    return rows
 
 
 def _top(text: str) -> str:
@@ -63,9 +68,9 @@ def _find_separator(text: str) -> str:
     return best if 2 * merit(best)[1] >= _fit(_head(text, " "))[0] or merit(best)[1] > 5 else " "
 
 
-def _regular(text: str, separator: str, n_skipped: int, width: int) -> Grid:
-    """Read text in which every row has ``width`` fields, on all cores."""
-    names = list(map(str, range(width)))
+def _regular(text: str, separator: str, titles: list[list[str]], width: int) -> Grid:
+    """Read text in which every row under the titles has ``width`` fields, on all cores."""
+    names, n_skipped = list(map(str, range(width))), len(titles)
     cells = pyarrow.csv.read_csv(
         pa.py_buffer(text.encode()),
         pyarrow.csv.ReadOptions(
@@ -81,7 +86,8 @@ def _regular(text: str, separator: str, n_skipped: int, width: int) -> Grid:
             check_utf8=False,
         ),
     )
-    return Grid(cells, n_skipped + 1 + np.arange(len(cells)))
+    widths = np.r_[np.array(list(map(len, titles)), int), np.full(len(cells), width)]
+    return Grid(cells, n_skipped + 1 + np.arange(len(cells)), separator, widths)
 
 
 def _ragged(path: Path, text: str, separator: str, width: int) -> Grid:
@@ -102,10 +108,39 @@ def _ragged(path: Path, text: str, separator: str, width: int) -> Grid:
                 f"Row {number} of {path} has {len(row)} fields, and the table {width}. Put quotes "
                 f"around a cell that holds {separator!r}, or name the separator with --separator."
             )
-    return Grid.of_rows([row[:width] for row in rows], 1 + np.arange(len(rows)))
+    grid = Grid.of_rows([row[:width] for row in rows], 1 + np.arange(len(rows)))
+    return grid._replace(separator=separator, widths=np.array(list(map(len, rows))))
 
 
-def split_text(path: Path, text: str, separator: str | None) -> Grid:
+def _align_header(top: str, separator: str, row_names: bool) -> str:
+    """Give a header the number of fields that its rows have, where its writer is known not to.
+
+    NumPy puts "# " before it. R leaves out the heading of the row names, which it quotes.
+    """
+    lines = re.split(r"(?<=\n)|(?<=\r)(?!\n)", top, maxsplit=HEAD_ROWS)
+    rows = [next(iter(_head(line, separator)), []) for line in lines[:HEAD_ROWS]]
+    width = _fit(rows)[1]
+    first = next((place for place, row in enumerate(rows) if len(row) == width), 0)
+    above = max((place for place in range(first) if lines[place].strip()), default=None)
+    if above is None:
+        return top
+    header, records = rows[above], [row for row in rows[first:] if row]
+    if header[:1] == ["#"] and len(header) == width + 1 and any(map(is_number, records[0])):
+        lines[above] = lines[above].replace("#", "", 1)
+    elif len(header) == width - 1:
+        is_quoted = lines[above].strip() == separator.join(f'"{name}"' for name in header)
+        is_from_r = (
+            is_quoted
+            and all(line[0] == '"' for line in lines[first:] if line.strip())
+            and len({row[0] for row in records}) == len(records)
+            and any(row[-1] for row in records)
+        )
+        if row_names or is_from_r:
+            lines[above] = f'""{separator}{lines[above]}'
+    return "".join(lines)
+
+
+def split_text(path: Path, text: str, separator: str | None, row_names: bool) -> Grid:
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
     if separator is not None and len(separator) != 1:
         raise ValueError(f"The separator must be one character, tab or space; got {separator!r}.")
@@ -113,6 +148,9 @@ def split_text(path: Path, text: str, separator: str | None) -> Grid:
     separator = separator or _find_separator(top)
     head = _head(top, separator)
     width = max(1, _fit(head)[1])
+    if any(0 < len(row) != width for row in head):
+        aligned = _align_header(top, separator, row_names)
+        text, head = aligned + text[len(top) :], _head(aligned, separator)
     check_shape(path, text.count("\n") if len(text) > MOST_CELLS else 1, width)
     n_quotes = text.count('"') if '"' in text else 0
     if n_quotes % 2:
@@ -124,7 +162,7 @@ def split_text(path: Path, text: str, separator: str | None) -> Grid:
         n_titles = next((place for place, row in enumerate(head) if len(row) >= width), 0)
         if not any(len(row) > width / 2 for row in head[:n_titles]):
             try:
-                return _regular(text, separator, n_titles, width)
+                return _regular(text, separator, head[:n_titles], width)
             except pa.ArrowInvalid:
                 pass
     return _ragged(path, text, separator, width)

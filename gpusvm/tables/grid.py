@@ -12,6 +12,10 @@ from numpy.typing import NDArray
 class Grid(NamedTuple):
     cells: Any  # an Arrow table of strings, of which the empty ones are null
     numbers: NDArray[Any]  # each row's number in the file, from 1
+    # Of delimited text. The widths count the fields in every row of the file, even in a title.
+    separator: str | None = None
+    widths: Any = None
+    were_text: frozenset[int] = frozenset()  # a workbook's columns in which no cell is a number
 
     @classmethod
     def of_rows(cls, rows: Sequence[Sequence[str]], numbers: Any) -> Self:

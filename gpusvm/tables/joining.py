@@ -1,11 +1,13 @@
 """Joins a table of markers, with one row for each line, to a table of traits."""
 
 import warnings
+from dataclasses import replace
 
 import pandas as pd
 
+from .labels import as_text
 from .names import find_name, listed, plain
-from .roles import as_text
+from .origin import ORIGIN, origin_of
 
 
 def _keys(column: pd.Series) -> pd.Series:
@@ -52,4 +54,9 @@ def join_markers(
                 stacklevel=2,
             )
     rows = markers.loc[names.index].drop(columns=names.name).set_axis(theirs).loc[ours[is_matched]]
-    return pd.concat([table[is_matched], rows.set_axis(table.index[is_matched])], axis=1), group
+    joined = pd.concat([table[is_matched], rows.set_axis(table.index[is_matched])], axis=1)
+    origin, added = origin_of(table), origin_of(markers)
+    joined.attrs[ORIGIN] = replace(
+        origin, units=added.units | origin.units, unit_row=added.unit_row | origin.unit_row
+    )
+    return joined, group

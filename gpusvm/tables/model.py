@@ -6,22 +6,32 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
+from .labels import are_codes, as_text, bare, label_key
 from .names import listed, plain
-from .roles import as_text, check_numbers, is_numeric
+from .origin import ORIGIN, UNITS, Origin, origin_of
+from .reading import tidy
+from .roles import check_numbers, is_numeric
 
 FAR = 0.5  # of the training range: a value further beyond either end is reported
+_REMEMBERED = "options", "separator", "decimal", "units", "unit_row"
 
 
 @dataclass
 class Schema:
-    """The features in order: each category's values, and each number's range."""
+    """The features in order: each category's values, and each number's range.
+
+    ``reading`` says how their table was read, with the fields of its ``Origin``. It is None where
+    that is not known.
+    """
 
     names: list[str]
     levels: dict[str, list[str]]
     ranges: dict[str, list[float]]
+    reading: dict[str, Any] | None = None
 
     @classmethod
     def of(cls, features: pd.DataFrame) -> Self:
@@ -29,7 +39,9 @@ class Schema:
         ends = np.c_[numbers.min(), numbers.max()].tolist()
         words = [name for name in features if name not in numbers]
         levels = {name: sorted(features[name].dropna().unique()) for name in words}
-        return cls(list(features), levels, dict(zip(numbers, ends, strict=True)))
+        origin = origin_of(features)
+        reading = {name: getattr(origin, name) for name in _REMEMBERED}
+        return cls(list(features), levels, dict(zip(numbers, ends, strict=True)), reading)
 
     @property
     def categories(self) -> NDArray[np.intp]:
@@ -56,6 +68,39 @@ class Schema:
         return {name: column for name, column in found.items() if column is not None}
 
 
+def _in_unit(in_cells: str | None, unit: str | None) -> str:
+    if not unit:
+        return "in plain numbers"
+    return f"in {unit!r}" if in_cells else f"under the unit {unit!r}"
+
+
+def _as_levels(column: pd.Series, typed: pd.Series | None, levels: list[str]) -> pd.Series:
+    """Return the level that each cell means, by its text or else its number, or else the cell."""
+    among_codes = are_codes(levels)
+    keys = pd.Series(levels, [label_key(level, among_codes) for level in levels], object)
+    known = keys[~keys.index.duplicated(keep=False)].to_dict()
+    exact = {bare(level): level for level in levels}
+
+    def find(words: pd.Series) -> pd.Series:
+        distinct = words.dropna().unique()
+        meant = {w: exact.get(w) or known.get(label_key(w, among_codes)) for w in distinct}
+        return words.map(meant).astype(object)
+
+    words = as_text(column)
+    found = find(words).combine_first(words)
+    return found if typed is None else find(as_text(typed)).combine_first(found)
+
+
+def _as_given(column: pd.Series, origin: Origin) -> pd.Series:
+    """Return a column that is only passed on. It is text if as numbers it would read otherwise."""
+    if (typed := origin.typed(column)) is None:
+        return column
+    shown = pa.array(column, from_pandas=True).cast(pa.string()).to_pandas().set_axis(column.index)
+    text = typed.str.replace(",", ".") if origin.decimal == "," else typed
+    is_same = (text.str.removesuffix(".0") == shown)[column.notna()].all()
+    return column if is_same and column.name not in origin.were_text else typed
+
+
 @dataclass
 class TableModel:
     """What the commands save. It takes a data frame, and finds its columns by name.
@@ -68,14 +113,40 @@ class TableModel:
     schema: Schema
     target: str
 
-    def _column(self, column: pd.Series, name: str) -> pd.Series:
+    def _check_unit(self, column: pd.Series, name: str, origin: Origin) -> None:
+        """Numbers without a unit are taken to be in the training unit."""
+        if (reading := self.schema.reading) is None:
+            return
+        ours, theirs = reading["units"].get(name), origin.units.get(str(column.name))
+        trained = ours or reading["unit_row"].get(name)
+        given = theirs or origin.unit_row.get(str(column.name))
+        if trained and given and trained != given:
+            differs = True
+        elif name in self.schema.levels:  # its cells were matched as text
+            differs = False
+        elif (ours == "%") != (theirs == "%"):  # 12% is 0.12, and a bare number may be either
+            low, high = self.schema.ranges[name]
+            margin = FAR * (high - low)
+            differs = column.median() < low - margin or column.median() > high + margin
+        else:
+            differs = bool(theirs) and not trained
+        if differs:
+            raise ValueError(
+                f"Column {column.name!r} is {_in_unit(theirs, given)}, but in training it was "
+                f"{_in_unit(ours, trained)}. Convert it, and write it as it was then."
+            )
+
+    def _column(self, column: pd.Series, name: str, origin: Origin) -> pd.Series:
         if name in self.schema.levels:
-            column, levels = as_text(column), self.schema.levels[name]
-            bare = pd.Series(levels, [plain(level) for level in levels], object)
-            bare = bare[~bare.index.duplicated(keep=False)]
-            others = {v for v in set(column.dropna()) - set(levels) if len(v) > 2}  # aa is not Aa
-            return column.replace({o: bare[plain(o)] for o in others if plain(o) in bare})
-        if name not in self.schema.ranges or (is_numeric(column) and not np.isinf(column).any()):
+            self._check_unit(column, name, origin)
+            return _as_levels(column, origin.typed(column), self.schema.levels[name])
+        if name in self.schema.ranges:
+            column = self._numbers(column)
+            self._check_unit(column, name, origin)
+        return column
+
+    def _numbers(self, column: pd.Series) -> pd.Series:
+        if is_numeric(column) and not np.isinf(column).any():
             return column
         numbers = pd.to_numeric(column, errors="coerce")
         if (wrong := column.notna() & ~np.isfinite(numbers)).any():
@@ -97,11 +168,25 @@ class TableModel:
             spare = [column for column in table if column not in found.values()]
             others = f" The table's other columns are {listed(spare)}." * bool(spare)
             raise ValueError(f"The model needs the missing columns {listed(lacking)}.{others}")
+        rows, absent = table.index, table.attrs.get("absent")
+        if self.schema.reading is not None and ORIGIN not in table.attrs:
+            table, found = self._read(table, found)
+        origin = origin_of(table)
         columns = {
-            name: self._column(table[found[name]], name) if name in found else table.attrs["absent"]
+            name: self._column(table[found[name]], name, origin).array if name in found else absent
             for name in names
         }
-        return pd.DataFrame(columns, table.index)
+        return pd.DataFrame(columns, rows)
+
+    def _read(self, table: pd.DataFrame, found: dict[str, str]) -> tuple[pd.DataFrame, Any]:
+        """Read the features of a user's frame as the training table's cells were read."""
+        options, units = (self.schema.reading or {})["options"], origin_of(table).units
+        own = table[list(found.values())].set_axis(list(found), axis=1)
+        own.attrs = {UNITS: {name: units[old] for name, old in found.items() if old in units}}
+        if not own.index.is_unique:
+            own = own.reset_index(drop=True)
+        own = tidy(own, missing=options.get("missing", ()), decimal=options.get("decimal"))
+        return own, {name: name for name in found}
 
     def _doubts(self, features: pd.DataFrame) -> NDArray[Any]:
         """Warn of each column that is unlike the training rows, and return each row's note."""
@@ -151,7 +236,12 @@ class TableModel:
     def annotate(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return the columns that are not features, the predictions, and any doubts about them."""
         features = self._features(table)
-        kept = table.drop(columns=list(self.schema.match(table.columns).values())).convert_dtypes()
+        kept = table.drop(columns=list(self.schema.match(table.columns).values()))
+        origin, kept.attrs = origin_of(table), {}
+        for name in kept.columns.intersection(list(origin.cells)):
+            if plain(name) != plain(self.target) or is_classifier(self.estimator):
+                kept[name] = _as_given(kept[name], origin)
+        kept = kept.convert_dtypes()
         added = {
             f"predicted_{self.target}": self._predict(features),
             "note": self._doubts(features),

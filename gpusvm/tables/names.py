@@ -17,6 +17,11 @@ def listed(names: Sequence[object], most: int = 8) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
+def printable(text: str) -> str:
+    """Spell out control characters, which a terminal would obey."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
+
+
 def find_name(names: Sequence[str], wanted: str, what: str = "column") -> str:
     """Return the name that is meant. Failing any, take a number from 1, or "last"."""
     alike = [wanted] if wanted in names else [n for n in names if plain(n) == plain(wanted)]

@@ -1,7 +1,6 @@
 """Sorts a table's columns into the target, the group, numbers, categories and identifiers."""
 
 import re
-import unicodedata
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,10 +11,15 @@ import numpy as np
 import pandas as pd
 
 from .cells import stray_cell
+from .codes import check_codes
+from .counters import check_counter, is_counter
+from .labels import as_text, one_spelling
 from .names import find_name, listed, plain
+from .origin import ORIGIN, origin_of
 
 MANY = 20  # more distinct values than this, in few rows each, look like names and not classes
 MOST_LEVELS, MOST_CODES = 50, 10  # of a category that nobody declared; of codes that are numbers
+MOST_CLASSES = 200  # whose labels are kept as they were typed
 _NAMES_THINGS = re.compile(
     r"(.*[\W_])?id|((plot|sample|entry|line|lot|row|plant|genotype|geno|gen|accession|cultivar"
     r"|variety|hybrid|clone|subject|patient|serial)[\W_]*)?"
@@ -54,34 +58,28 @@ def is_numeric(column: pd.Series) -> bool:
     return column.dtype.kind in "iuf"
 
 
-def as_text(column: pd.Series) -> pd.Series:
-    """Return categories as text, in which 1, 1.0 and 01 are alike, as are encodings of a letter."""
-    codes, values = pd.factorize(column)
-
-    def word(value: Any) -> str:
-        if isinstance(value, float | np.floating):
-            return f"{value:.15g}"
-        text = " ".join(unicodedata.normalize("NFC", str(value)).split())
-        return str(int(text)) if text.isdecimal() and len(text) < 20 else text
-
-    words = np.array([*map(word, values), None], object)
-    return pd.Series(words[codes], column.index, object, column.name)
+def _respelled(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """Spell each label one way, before values are counted. A long list of names is left alone."""
+    respelled = {
+        name: one_spelling(column)
+        for name, column in table[list(names)]
+        .select_dtypes(["object", "string", "category"])
+        .items()
+        if column.nunique() <= max(MOST_CLASSES, 0.9 * len(column)) and not stray_cell(column)
+    }
+    if not respelled:
+        return table
+    found = pd.concat([table.drop(columns=list(respelled)), pd.DataFrame(respelled)], axis=1)
+    found.attrs = table.attrs
+    return found[list(table)]
 
 
 def _categories(column: pd.Series) -> pd.Series:
-    """Refuse names that differ only in case, spaces or a last full stop: they may be one thing."""
-    column = as_text(column)
-    first_seen = column.dropna().drop_duplicates()
-    bare = first_seen.map(plain)
-    repeated = bare.duplicated() & (first_seen.map(len) > 2)  # Aa and aa are genotypes
-    if repeated.any():
-        place = repeated.argmax()
-        other = first_seen[bare == bare.iloc[place]].iloc[0]
-        raise ValueError(
-            f"Column {column.name!r} has both {other!r} and {first_seen.iloc[place]!r} "
-            f"(row {first_seen.index[place]}). Spell them alike."
-        )
-    return column
+    """Codes such as 1.1 and 1.10 are one number, but two categories."""
+    typed = origin_of(column).typed(column) if column.dtype.kind == "f" else None
+    if typed is not None and (words := as_text(typed)).nunique() > column.nunique():
+        return words
+    return as_text(column)
 
 
 def check_numbers(column: pd.Series, remedy: str) -> None:
@@ -101,9 +99,14 @@ def _is_identifier(column: pd.Series) -> bool:
         return is_named or is_many or len(distinct) > min(MOST_LEVELS, len(column) - 1)
     if not _are_whole(distinct):
         return False
-    # A counter follows the order of the file, and that often follows the classes.
-    in_order = column.is_monotonic_increasing or len(distinct) == len(column)
-    return is_named or (is_many and in_order and np.median(np.diff(distinct)) == 1)
+    return is_named or (is_many and is_counter(column))
+
+
+def _has_row_names(table: pd.DataFrame) -> bool:
+    """R and pandas give their row labels no heading, and a subset's are no counter."""
+    first, has_header = table.iloc[:, 0], "column_2" not in table
+    is_unnamed = first.name == "Unnamed: 0" or (first.name == "column_1" and has_header)
+    return is_unnamed and first.is_unique and first.dtype.kind in "iu"
 
 
 def _role(column: pd.Series, declared: str | None, has_codes: bool) -> str:
@@ -117,9 +120,12 @@ def _role(column: pd.Series, declared: str | None, has_codes: bool) -> str:
     if column.nunique() < 2 and (column.isna().all() or not column.hasnans):
         return "constant (left out)" if column.count() else "empty (left out)"
     if declared is None and _is_identifier(column):
-        if is_numeric(column) or _NAMES_THINGS.fullmatch(str(column.name)):
+        if _NAMES_THINGS.fullmatch(str(column.name)):
             return "identifier (left out)"
-        check_numbers(column, "--drop the column")
+        if is_numeric(column):
+            check_counter(column)
+        else:
+            check_numbers(column, "--drop the column")
         return "identifier (left out)"
     check_numbers(column, "use --categorical or --drop for the column")
     if not is_numeric(column):
@@ -130,6 +136,18 @@ def _role(column: pd.Series, declared: str | None, has_codes: bool) -> str:
     return "category" if has_codes and are_codes and not declared else "number"
 
 
+def _numbers(column: pd.Series) -> pd.Series:
+    """Return a target's numbers. In case they are classes, ``attrs`` says how each was typed."""
+    values, origin = column.astype(float), origin_of(column)
+    values.attrs = {"was_text": column.name in origin.were_text}
+    if column.nunique() <= MOST_CLASSES and (typed := origin.typed(column)) is not None:
+        counts = typed.groupby(values).value_counts()  # the commonest spelling first
+        values.attrs["typed"] = spellings = {}
+        for value, text in counts.index:
+            spellings.setdefault(value, []).append(text)
+    return values
+
+
 def _target(column: pd.Series, is_declared_category: bool) -> pd.Series:
     if not is_declared_category:
         check_numbers(column, "make the column --categorical")
@@ -138,13 +156,16 @@ def _target(column: pd.Series, is_declared_category: bool) -> pd.Series:
             f"Column {column.name!r} has only one class or value. It needs two or more."
         )
     if is_numeric(column) and not is_declared_category:
-        return column.astype(float)
+        return _numbers(column)
     if not is_declared_category and column.nunique() > max(MANY, len(column) / 4):
         raise ValueError(
             f"Column {column.name!r} has {column.nunique():,} distinct values in {len(column):,} "
             "rows, so it holds names, and not classes or measurements."
         )
-    return _categories(column)
+    if not is_numeric(column):
+        return one_spelling(column)
+    typed = origin_of(column).typed(column)
+    return as_text(column) if typed is None else one_spelling(typed)
 
 
 def _repeating(identifiers: pd.DataFrame) -> list[str]:
@@ -216,6 +237,9 @@ def assign_roles(
     values = _target(table[target], declared.get(target) == "category")
 
     fixed = dict.fromkeys(named_columns(table, drop), "dropped") | {target: "target"}
+    table = _respelled(table, [name for name in names if name not in fixed or name == group])
+    if _has_row_names(table) and names[0] not in declared:
+        fixed.setdefault(names[0], "identifier (left out)")
     fixed |= {name: role for name, role in ((group, "group"), (by, "one study for each")) if name}
     coded, roles = set(codes), {}
     for name, column in table.items():
@@ -244,5 +268,8 @@ def assign_roles(
         raise ValueError("No columns are left to use as features.")
     numbers = table[[name for name in used if roles[name] == "number"]].astype(float)
     words = [_categories(table[name]) for name in used if roles[name] == "category"]
+    measured = pd.concat([numbers, values], axis=1) if is_numeric(values) else numbers
+    check_codes(measured, declared)
     features = pd.concat([numbers, *words], axis=1)[used].copy()
+    features.attrs = identifiers.attrs = {ORIGIN: origin_of(table).without_cells()}
     return Dataset(features, values, groups, identifiers, roles)

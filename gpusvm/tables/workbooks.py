@@ -66,4 +66,6 @@ def read_sheet(path: Path, sheet: str | int | None) -> tuple[Grid, bool]:
             for row in rows[top : bottom + 1]:  # a label that stands for several rows
                 row[left] = rows[top][left]
     has_decimals = any(isinstance(cell, float) and cell % 1 for row in values for cell in row)
-    return Grid.of_rows(rows, 1 + np.arange(len(rows))), has_decimals
+    columns = enumerate(zip(*values, strict=True))
+    were_text = frozenset(j for j, cells in columns if all(isinstance(c, str) for c in cells))
+    return Grid.of_rows(rows, 1 + np.arange(len(rows)))._replace(were_text=were_text), has_decimals
