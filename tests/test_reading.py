@@ -195,9 +195,7 @@ def workbook(path, **sheets):
         for name, table in sheets.items():
             sheet = book.add_worksheet(name)
             sheet.write(0, 0, "Trial of 2026")
-            for number, row in enumerate(
-                [list(table), *table.astype(object).fillna("").to_numpy()]
-            ):
+            for number, row in enumerate([list(table), *table.to_numpy(object, na_value="")]):
                 sheet.write_row(number + 2, 1, row)
     return path
 

@@ -53,7 +53,7 @@ def predict_file(
     schema = model.schema if isinstance(model, TableModel) else Schema([], {}, {})
     table = read_alike(file, schema, reading)
     if markers:
-        shared = {name: reading[name] for name in ("encoding", "missing") if name in reading}
+        shared = {n: value for n, value in reading.items() if n in ("encoding", "missing")}
         table, _ = join_markers(table, read_alike(markers, schema, shared), None)
     with Limits(**limits).applied(), devices_used() as used:
         found = _as_table_model(model, table).annotate(table)

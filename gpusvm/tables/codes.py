@@ -46,6 +46,7 @@ def _is_code(end: float, values: NDArray[np.float64]) -> bool:
     has_nines = bool(_NINES.fullmatch(f"{end:.15g}"))
     if end == 0 or (end % 1 and not has_nines):
         return False
+    values = values[values == values]
     others = values[values != end]
     if not len(others) or (low := others.min()) == (high := others.max()):
         return False
@@ -65,11 +66,10 @@ def _is_code(end: float, values: NDArray[np.float64]) -> bool:
 def check_codes(numbers: pd.DataFrame, trusted: Container[str]) -> None:
     """Ask about a value such as -200, which a logger writes when it has measured nothing."""
     table, found = numbers.to_numpy(float, na_value=np.nan), dict[float, list[str]]()
-    for name, column in zip(numbers, table.T, strict=True):
-        values = column[column == column]
-        for end in (values.min(), values.max()) if len(values) and name not in trusted else ():
-            if _is_code(float(end), values):
-                found.setdefault(float(end), []).append(name)
+    for ends in np.fmin.reduce(table), np.fmax.reduce(table):
+        for name, end, column in zip(numbers, ends.tolist(), table.T, strict=True):
+            if name not in trusted and _is_code(end, column):
+                found.setdefault(end, []).append(name)
     if not found:
         return
     code, names = max(found.items(), key=lambda item: len(item[1]))

@@ -26,7 +26,7 @@ def _r2(values: NDArray[Any], y: NDArray[Any]) -> NDArray[np.float64]:
 
 def _is_nearly_all(right: Any, labels: NDArray[Any]) -> Any:
     """Count the errors against those of always naming the commonest class."""
-    errors, guessing = len(labels) - right, len(labels) - np.bincount(labels).max()
+    errors, guessing = len(labels) - right, len(labels) - int(np.bincount(labels).max())
     return errors <= 2 * (1 - LEAST_ACCURACY) * min(guessing, len(labels) / 2)
 
 
@@ -81,7 +81,8 @@ def _among_categories(words: pd.DataFrame, y: NDArray[Any], classifies: bool) ->
         if not classifies:
             return float(np.sum(np.bincount(own, y - y.mean()) ** 2 / np.bincount(own).clip(1)))
         k = y.max() + 1
-        return np.bincount(own * k + y, minlength=(own.max() + 1) * k).reshape(-1, k).max(1).sum()
+        counts = np.bincount(own * k + y, minlength=(own.max() + 1) * k)
+        return float(counts.reshape(-1, k).max(1).sum())
 
     def tells(own: NDArray[Any]) -> bool:
         return _looks_up(own, y, classifies)

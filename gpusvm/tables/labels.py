@@ -48,6 +48,11 @@ def label_key(label: str, among_codes: bool) -> str:
     return label.replace(" ", "") if is_code else key
 
 
+def has_variants(distinct: Collection[Any]) -> bool:
+    """Whether some values could be spellings of one label."""
+    return len({plain(str(value)) for value in distinct}) < len(distinct)
+
+
 def _check_rare(column: pd.Series, spellings: list[str], counts: dict[str, int]) -> None:
     """A short label that is common in two letter cases may be two codes."""
     usual, *others = spellings
@@ -69,7 +74,7 @@ def one_spelling(column: pd.Series) -> pd.Series:
     among_codes, alike = are_codes(counts), dict[str, list[str]]()
     for word in sorted(counts, key=lambda word: (-counts[word], word)):
         alike.setdefault(label_key(word, among_codes), []).append(word)
-    usual = {}
+    usual: dict[str, str] = {}
     for spellings in alike.values():
         if len(set(map(bare, spellings))) > 1:
             _check_rare(column, spellings, counts)

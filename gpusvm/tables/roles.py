@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any, Self
@@ -13,9 +13,9 @@ import pandas as pd
 from .cells import stray_cell
 from .codes import check_codes
 from .counters import check_counter, is_counter
-from .labels import as_text, one_spelling
+from .labels import as_text, has_variants, one_spelling
 from .names import find_name, listed, plain
-from .origin import ORIGIN, origin_of
+from .origin import ORIGIN, Origin, origin_of
 
 MANY = 20  # more distinct values than this, in few rows each, look like names and not classes
 MOST_LEVELS, MOST_CODES = 50, 10  # of a category that nobody declared; of codes that are numbers
@@ -58,25 +58,28 @@ def is_numeric(column: pd.Series) -> bool:
     return column.dtype.kind in "iuf"
 
 
-def _respelled(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """Spell each label one way, before values are counted. A long list of names is left alone."""
-    respelled = {
-        name: one_spelling(column)
-        for name, column in table[list(names)]
-        .select_dtypes(["object", "string", "category"])
-        .items()
-        if column.nunique() <= max(MOST_CLASSES, 0.9 * len(column)) and not stray_cell(column)
-    }
+def _respelled(table: pd.DataFrame, skipped: Container[str], named: Container[str]) -> pd.DataFrame:
+    """Spell each label one way, before values are counted.
+
+    Unless they are ``named`` as labels, long lists of names and spoilt numbers are left alone.
+    """
+    respelled = {}
+    for name, column in table.select_dtypes(["object", "string", "category"]).items():
+        distinct = column.dropna().unique()
+        is_list = len(distinct) > max(MOST_CLASSES, 0.9 * len(column))
+        if name in skipped or (is_list and name not in named) or not has_variants(distinct):
+            continue
+        if name in named or not stray_cell(column):
+            respelled[name] = one_spelling(column)
     if not respelled:
         return table
     found = pd.concat([table.drop(columns=list(respelled)), pd.DataFrame(respelled)], axis=1)
-    found.attrs = table.attrs
     return found[list(table)]
 
 
-def _categories(column: pd.Series) -> pd.Series:
+def _categories(column: pd.Series, origin: Origin) -> pd.Series:
     """Codes such as 1.1 and 1.10 are one number, but two categories."""
-    typed = origin_of(column).typed(column) if column.dtype.kind == "f" else None
+    typed = origin.typed(column) if column.dtype.kind == "f" else None
     if typed is not None and (words := as_text(typed)).nunique() > column.nunique():
         return words
     return as_text(column)
@@ -136,19 +139,20 @@ def _role(column: pd.Series, declared: str | None, has_codes: bool) -> str:
     return "category" if has_codes and are_codes and not declared else "number"
 
 
-def _numbers(column: pd.Series) -> pd.Series:
+def _numbers(column: pd.Series, origin: Origin) -> pd.Series:
     """Return a target's numbers. In case they are classes, ``attrs`` says how each was typed."""
-    values, origin = column.astype(float), origin_of(column)
+    values = column.astype(float)
     values.attrs = {"was_text": column.name in origin.were_text}
     if column.nunique() <= MOST_CLASSES and (typed := origin.typed(column)) is not None:
         counts = typed.groupby(values).value_counts()  # the commonest spelling first
-        values.attrs["typed"] = spellings = {}
+        spellings: dict[float, list[str]] = {}
         for value, text in counts.index:
             spellings.setdefault(value, []).append(text)
+        values.attrs["typed"] = spellings
     return values
 
 
-def _target(column: pd.Series, is_declared_category: bool) -> pd.Series:
+def _target(column: pd.Series, is_declared_category: bool, origin: Origin) -> pd.Series:
     if not is_declared_category:
         check_numbers(column, "make the column --categorical")
     if column.nunique() < 2:
@@ -156,7 +160,7 @@ def _target(column: pd.Series, is_declared_category: bool) -> pd.Series:
             f"Column {column.name!r} has only one class or value. It needs two or more."
         )
     if is_numeric(column) and not is_declared_category:
-        return _numbers(column)
+        return _numbers(column, origin)
     if not is_declared_category and column.nunique() > max(MANY, len(column) / 4):
         raise ValueError(
             f"Column {column.name!r} has {column.nunique():,} distinct values in {len(column):,} "
@@ -164,7 +168,7 @@ def _target(column: pd.Series, is_declared_category: bool) -> pd.Series:
         )
     if not is_numeric(column):
         return one_spelling(column)
-    typed = origin_of(column).typed(column)
+    typed = origin.typed(column)
     return as_text(column) if typed is None else one_spelling(typed)
 
 
@@ -218,7 +222,8 @@ def assign_roles(
     by: str | None = None,
 ) -> Dataset:
     """Give each column a role. Among ``codes``, a few whole numbers are taken for categories."""
-    names = list(table.columns)
+    names, origin, table = list(table.columns), origin_of(table), table.copy(deep=False)
+    table.attrs = {}  # which pandas would hand to each of thousands of columns
     target, group = find_name(names, target), group and find_name(names, group)
     if target in (group, by) or (by and by == group):
         raise ValueError("The target, --group and --by must be different columns.")
@@ -234,10 +239,11 @@ def assign_roles(
             stacklevel=2,
         )
         table = table[~unknown]
-    values = _target(table[target], declared.get(target) == "category")
+    values = _target(table[target], declared.get(target) == "category", origin)
 
     fixed = dict.fromkeys(named_columns(table, drop), "dropped") | {target: "target"}
-    table = _respelled(table, [name for name in names if name not in fixed or name == group])
+    labelled = [name for name, role in declared.items() if role == "category"]
+    table = _respelled(table, fixed.keys() - {group}, {*labelled, group or ""})
     if _has_row_names(table) and names[0] not in declared:
         fixed.setdefault(names[0], "identifier (left out)")
     fixed |= {name: role for name, role in ((group, "group"), (by, "one study for each")) if name}
@@ -260,16 +266,16 @@ def assign_roles(
         )
     groups = None
     if group:  # a row without a group is one of its own
-        groups = _categories(table[group])
+        groups = _categories(table[group], origin)
         groups = groups.where(groups.notna(), [f"(row {number})" for number in groups.index])
 
     used = [name for name, role in roles.items() if role in ("number", "category")]
     if not used:
         raise ValueError("No columns are left to use as features.")
     numbers = table[[name for name in used if roles[name] == "number"]].astype(float)
-    words = [_categories(table[name]) for name in used if roles[name] == "category"]
+    words = [_categories(table[name], origin) for name in used if roles[name] == "category"]
     measured = pd.concat([numbers, values], axis=1) if is_numeric(values) else numbers
     check_codes(measured, declared)
     features = pd.concat([numbers, *words], axis=1)[used].copy()
-    features.attrs = identifiers.attrs = {ORIGIN: origin_of(table).without_cells()}
+    features.attrs = {ORIGIN: origin.without_cells()}
     return Dataset(features, values, groups, identifiers, roles)

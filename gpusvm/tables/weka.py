@@ -10,6 +10,7 @@ from .limits import check_shape
 
 # To Weka, commas and spaces both only separate words, and % begins a comment.
 _WORD = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|%.*|[{}]|[^\s,{}%]+""")
+_NOT_PLAIN = re.compile(r"[%\s}]")
 _KINDS = {"integer": "real", "date": "string"}  # liac-arff cuts decimals off, and has no dates
 
 
@@ -23,7 +24,7 @@ def _plain_declarations(lines: list[str]) -> tuple[list[str], list[str]]:
     It does not undo the escapes in a name, so it is given numbers for names.
     """
     names: list[str] = []
-    plain = []
+    plain: list[str] = []
     for line in lines:
         keyword, *rest = _words(line) or [""]
         match keyword.lower(), rest:
@@ -47,7 +48,7 @@ def read_arff(path: Path, text: str) -> pd.DataFrame:
     rows = lines[len(declarations) :]
     check_shape(path, len(rows), len(names))
     for place, row in enumerate(rows):
-        if "%" in row or " " in row or "\t" in row or row.endswith("}"):
+        if _NOT_PLAIN.search(row):
             words = _words(row)
             if words[-3:-2] == ["{"] and words[-1] == "}":
                 raise ValueError(

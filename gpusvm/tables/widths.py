@@ -42,7 +42,7 @@ def _check_short_rows(path: Path, grid: Grid, body: Grid, n_named: int) -> None:
     for width in np.unique(widths[(widths > 1) & (widths < n_named)]).tolist():
         short = np.flatnonzero(widths == width)
         ends = [(cell or "").strip() for cell in body.cells[width - 1].take(short).to_pylist()]
-        if not any(ends) and not any(any(body.rows(place, 1)[0]) for place in short):
+        if not any(ends) and not any(any(body.rows(place, 1)[0]) for place in short.tolist()):
             continue
         lacking = body.cells[width].drop_null()
         is_seldom_filled = 2 * len(lacking) <= len(widths)
