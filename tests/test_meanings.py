@@ -133,6 +133,12 @@ def test_labels_in_a_text_file_come_back_as_typed(saved, labels):
     assert classes(saved(TABLE.assign(y=labels * (N // 2)))) == labels * (N // 2)
 
 
+def test_a_target_that_was_changed_after_reading_loses_its_old_labels(saved):
+    table = saved(TABLE.assign(y=["+1", "-1"] * (N // 2)))
+    table["y"] *= -1
+    assert classes(table, categorical=["y"])[:2] == ["-1", "1"]
+
+
 def test_two_labels_that_are_one_number(saved):
     labels = ["1.1", "1.10", "2.1"] * (N // 3)
     table = saved(TABLE.assign(y=labels, plot=labels))

@@ -182,7 +182,7 @@ def read_columns(
     origin = Origin(
         decimal=str(*shown) if is_shown else None,
         units={name: reading.unit for name, reading in numbers.items() if reading.unit},
-        cells={name: columns[name] for name in numbers},
+        cells={n: (columns[n], one) for n, one in zip(columns, found, strict=True) if n in numbers},
     )
     return pa.table(found, list(columns)).to_pandas(), origin
 

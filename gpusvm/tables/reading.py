@@ -69,8 +69,10 @@ def tidy(
     frame = frame.set_axis(_unique(source, [str(name).strip() for name in frame]), axis=1)
     text = frame.select_dtypes(["object", "string"])
     if text.shape[1]:
-        cells = pa.Table.from_pandas(text.astype("string").reset_index(drop=True))
-        columns = {name: cells[name].cast(pa.string()) for name in text}
+        columns = {
+            name: pa.table({name: cells})[name].cast(pa.string())
+            for name, cells in text.astype("string").items()
+        }
         read, own = read_columns(columns, words_for(list(text), missing), decimal, True)
         were_text = [n for n in own.cells if pd.api.types.infer_dtype(text[n]) == "string"]
         frame[list(text)] = read.set_axis(frame.index)
