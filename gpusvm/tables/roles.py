@@ -1,9 +1,8 @@
 """Sorts a table's columns into the target, the group, numbers, categories and identifiers."""
 
 import re
-import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any, Self
@@ -12,10 +11,15 @@ import numpy as np
 import pandas as pd
 
 from .cells import stray_cell
+from .codes import check_codes
+from .counters import check_counter, is_counter
+from .labels import as_text, has_variants, one_spelling
 from .names import find_name, listed, plain
+from .origin import ORIGIN, Origin, origin_of
 
 MANY = 20  # more distinct values than this, in few rows each, look like names and not classes
 MOST_LEVELS, MOST_CODES = 50, 10  # of a category that nobody declared; of codes that are numbers
+MOST_CLASSES = 200  # whose labels are kept as they were typed
 _NAMES_THINGS = re.compile(
     r"(.*[\W_])?id|((plot|sample|entry|line|lot|row|plant|genotype|geno|gen|accession|cultivar"
     r"|variety|hybrid|clone|subject|patient|serial)[\W_]*)?"
@@ -54,34 +58,31 @@ def is_numeric(column: pd.Series) -> bool:
     return column.dtype.kind in "iuf"
 
 
-def as_text(column: pd.Series) -> pd.Series:
-    """Return categories as text, in which 1, 1.0 and 01 are alike, as are encodings of a letter."""
-    codes, values = pd.factorize(column)
+def _respelled(table: pd.DataFrame, skipped: Container[str], named: Container[str]) -> pd.DataFrame:
+    """Spell each label one way, before values are counted.
 
-    def word(value: Any) -> str:
-        if isinstance(value, float | np.floating):
-            return f"{value:.15g}"
-        text = " ".join(unicodedata.normalize("NFC", str(value)).split())
-        return str(int(text)) if text.isdecimal() and len(text) < 20 else text
+    Unless they are ``named`` as labels, long lists of names and spoilt numbers are left alone.
+    """
+    respelled = {}
+    for name, column in table.select_dtypes(["object", "string", "category"]).items():
+        distinct = column.dropna().unique()
+        is_list = len(distinct) > max(MOST_CLASSES, 0.9 * len(column))
+        if name in skipped or (is_list and name not in named) or not has_variants(distinct):
+            continue
+        if name in named or not stray_cell(column):
+            respelled[name] = one_spelling(column)
+    if not respelled:
+        return table
+    found = pd.concat([table.drop(columns=list(respelled)), pd.DataFrame(respelled)], axis=1)
+    return found[list(table)]
 
-    words = np.array([*map(word, values), None], object)
-    return pd.Series(words[codes], column.index, object, column.name)
 
-
-def _categories(column: pd.Series) -> pd.Series:
-    """Refuse names that differ only in case, spaces or a last full stop: they may be one thing."""
-    column = as_text(column)
-    first_seen = column.dropna().drop_duplicates()
-    bare = first_seen.map(plain)
-    repeated = bare.duplicated() & (first_seen.map(len) > 2)  # Aa and aa are genotypes
-    if repeated.any():
-        place = repeated.argmax()
-        other = first_seen[bare == bare.iloc[place]].iloc[0]
-        raise ValueError(
-            f"Column {column.name!r} has both {other!r} and {first_seen.iloc[place]!r} "
-            f"(row {first_seen.index[place]}). Spell them alike."
-        )
-    return column
+def _categories(column: pd.Series, origin: Origin) -> pd.Series:
+    """Codes such as 1.1 and 1.10 are one number, but two categories."""
+    typed = origin.typed(column) if column.dtype.kind == "f" else None
+    if typed is not None and (words := as_text(typed)).nunique() > column.nunique():
+        return words
+    return as_text(column)
 
 
 def check_numbers(column: pd.Series, remedy: str) -> None:
@@ -101,9 +102,14 @@ def _is_identifier(column: pd.Series) -> bool:
         return is_named or is_many or len(distinct) > min(MOST_LEVELS, len(column) - 1)
     if not _are_whole(distinct):
         return False
-    # A counter follows the order of the file, and that often follows the classes.
-    in_order = column.is_monotonic_increasing or len(distinct) == len(column)
-    return is_named or (is_many and in_order and np.median(np.diff(distinct)) == 1)
+    return is_named or (is_many and is_counter(column))
+
+
+def _has_row_names(table: pd.DataFrame) -> bool:
+    """R and pandas give their row labels no heading, and a subset's are no counter."""
+    first, has_header = table.iloc[:, 0], "column_2" not in table
+    is_unnamed = first.name == "Unnamed: 0" or (first.name == "column_1" and has_header)
+    return is_unnamed and first.is_unique and first.dtype.kind in "iu"
 
 
 def _role(column: pd.Series, declared: str | None, has_codes: bool) -> str:
@@ -117,9 +123,12 @@ def _role(column: pd.Series, declared: str | None, has_codes: bool) -> str:
     if column.nunique() < 2 and (column.isna().all() or not column.hasnans):
         return "constant (left out)" if column.count() else "empty (left out)"
     if declared is None and _is_identifier(column):
-        if is_numeric(column) or _NAMES_THINGS.fullmatch(str(column.name)):
+        if _NAMES_THINGS.fullmatch(str(column.name)):
             return "identifier (left out)"
-        check_numbers(column, "--drop the column")
+        if is_numeric(column):
+            check_counter(column)
+        else:
+            check_numbers(column, "--drop the column")
         return "identifier (left out)"
     check_numbers(column, "use --categorical or --drop for the column")
     if not is_numeric(column):
@@ -130,7 +139,20 @@ def _role(column: pd.Series, declared: str | None, has_codes: bool) -> str:
     return "category" if has_codes and are_codes and not declared else "number"
 
 
-def _target(column: pd.Series, is_declared_category: bool) -> pd.Series:
+def _numbers(column: pd.Series, origin: Origin) -> pd.Series:
+    """Return a target's numbers. In case they are classes, ``attrs`` says how each was typed."""
+    values = column.astype(float)
+    values.attrs = {"was_text": column.name in origin.were_text}
+    if column.nunique() <= MOST_CLASSES and (typed := origin.typed(column)) is not None:
+        counts = typed.groupby(values).value_counts()  # the commonest spelling first
+        spellings: dict[float, list[str]] = {}
+        for value, text in counts.index:
+            spellings.setdefault(value, []).append(text)
+        values.attrs["typed"] = spellings
+    return values
+
+
+def _target(column: pd.Series, is_declared_category: bool, origin: Origin) -> pd.Series:
     if not is_declared_category:
         check_numbers(column, "make the column --categorical")
     if column.nunique() < 2:
@@ -138,13 +160,16 @@ def _target(column: pd.Series, is_declared_category: bool) -> pd.Series:
             f"Column {column.name!r} has only one class or value. It needs two or more."
         )
     if is_numeric(column) and not is_declared_category:
-        return column.astype(float)
+        return _numbers(column, origin)
     if not is_declared_category and column.nunique() > max(MANY, len(column) / 4):
         raise ValueError(
             f"Column {column.name!r} has {column.nunique():,} distinct values in {len(column):,} "
             "rows, so it holds names, and not classes or measurements."
         )
-    return _categories(column)
+    if not is_numeric(column):
+        return one_spelling(column)
+    typed = origin.typed(column)
+    return as_text(column) if typed is None else one_spelling(typed)
 
 
 def _repeating(identifiers: pd.DataFrame) -> list[str]:
@@ -197,7 +222,8 @@ def assign_roles(
     by: str | None = None,
 ) -> Dataset:
     """Give each column a role. Among ``codes``, a few whole numbers are taken for categories."""
-    names = list(table.columns)
+    names, origin, table = list(table.columns), origin_of(table), table.copy(deep=False)
+    table.attrs = {}  # which pandas would hand to each of thousands of columns
     target, group = find_name(names, target), group and find_name(names, group)
     if target in (group, by) or (by and by == group):
         raise ValueError("The target, --group and --by must be different columns.")
@@ -213,9 +239,13 @@ def assign_roles(
             stacklevel=2,
         )
         table = table[~unknown]
-    values = _target(table[target], declared.get(target) == "category")
+    values = _target(table[target], declared.get(target) == "category", origin)
 
     fixed = dict.fromkeys(named_columns(table, drop), "dropped") | {target: "target"}
+    labelled = [name for name, role in declared.items() if role == "category"]
+    table = _respelled(table, fixed.keys() - {group}, {*labelled, group or ""})
+    if _has_row_names(table) and names[0] not in declared:
+        fixed.setdefault(names[0], "identifier (left out)")
     fixed |= {name: role for name, role in ((group, "group"), (by, "one study for each")) if name}
     coded, roles = set(codes), {}
     for name, column in table.items():
@@ -236,13 +266,16 @@ def assign_roles(
         )
     groups = None
     if group:  # a row without a group is one of its own
-        groups = _categories(table[group])
+        groups = _categories(table[group], origin)
         groups = groups.where(groups.notna(), [f"(row {number})" for number in groups.index])
 
     used = [name for name, role in roles.items() if role in ("number", "category")]
     if not used:
         raise ValueError("No columns are left to use as features.")
     numbers = table[[name for name in used if roles[name] == "number"]].astype(float)
-    words = [_categories(table[name]) for name in used if roles[name] == "category"]
+    words = [_categories(table[name], origin) for name in used if roles[name] == "category"]
+    measured = pd.concat([numbers, values], axis=1) if is_numeric(values) else numbers
+    check_codes(measured, declared)
     features = pd.concat([numbers, *words], axis=1)[used].copy()
+    features.attrs = {ORIGIN: origin.without_cells()}
     return Dataset(features, values, groups, identifiers, roles)
