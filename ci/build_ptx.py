@@ -28,7 +28,7 @@ from numba.cuda.models import register_model  # noqa: E402
 from gpusvm.kernels import pointers  # noqa: E402
 
 OLDEST_CARD = (7, 5)  # drivers compile this PTX for any later card
-LIGHT_REGISTERS = 64  # with these, 32 warps fit on a multiprocessor
+LIGHT_REGISTERS = 128  # with these, 16 warps fit on a multiprocessor
 # NVVM would copy these into each of their callers, and the solver would take a driver over a minute
 # to load. With more calls than these, or with unrolled loops, it spills registers.
 CALLED = "_column|_fetch|settle|smo"

@@ -93,7 +93,7 @@ def _certify(job: CertifyJob, whole: Programme, bundle: Bundle, slot: int, membe
         machine.steps, machine.rounds = steps, rounds
     if gap < chain.tol and not depends_on_path(round.solve, whole, chain, gap, intercept):
         set_diagonal(whole, item(bundle.kernel, 0))
-        report(round.solve, whole, machine, chain.tol, gap, intercept, steps)
+        report(round.solve, whole, machine, chain, gap, intercept, steps)
         return SOLVED
     if not chain.tol <= gap < inf:
         return PAUSED

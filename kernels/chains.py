@@ -155,7 +155,7 @@ def _solve_problem(
         if leader():
             machine.steps = steps
         return PAUSED_ON_PLAIN_PATH if plain else PAUSED, taken, has_base
-    report(job, whole, machine, tol, gap, intercept, steps)
+    report(job, whole, machine, chain, gap, intercept, steps)
     return SOLVED, taken, has_base
 
 

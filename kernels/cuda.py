@@ -21,7 +21,7 @@ PAUSE_NANOSECONDS = 500
 
 
 def _team(cuda: Any, pointers: Any, width: int) -> dict[str, Any]:
-    routine = inline = cuda.jit(device=True)
+    routine, inline = cuda.jit(device=True), cuda.jit(device=True, forceinline=True)
     at, fetch_add, exchange = pointers.at, pointers.fetch_add, pointers.exchange
     keep_nearer_zero, start_of = pointers.keep_nearer_zero, pointers.start_of
     fast_divide = cuda.libdevice.fast_fdividef
@@ -124,6 +124,12 @@ def _team(cuda: Any, pointers: Any, width: int) -> dict[str, Any]:
         return chosen
 
     @inline
+    def larger(a: Any, b: Any) -> Any:
+        if isinstance(a + b, np.float32):  # one instruction; no first value here is NaN
+            return max(a, b)
+        return b if b > a else a
+
+    @inline
     def anyone(mask: bool) -> bool:
         if team_warps > 1:
             return cuda.syncthreads_or(np.int32(mask)) != 0
@@ -156,7 +162,6 @@ def _team(cuda: Any, pointers: Any, width: int) -> dict[str, Any]:
         "exp2": inline(lambda x: math.exp2(x)),
         "fma": inline(lambda a, b, c: a * b + c),
         "gather": inline(lambda pointer, index: pointer[index]),
-        "larger": inline(lambda a, b: b if b > a else a),
         "load": inline(lambda pointer, start: pointer[start + lane()]),
         "look_up": inline(lambda table, index, start: table[index[start + lane()]]),
         "magnitude": inline(lambda value: abs(value)),

@@ -15,6 +15,7 @@ MAX_NEWTON_ROWS = 2048  # the longest column of a tableau
 MAX_PIVOTS = 2560  # and the most columns
 MAX_SHARED_ROWS = 512  # the largest tableau that folds share; beyond it, it leaves the L2 cache
 ROUND = 128  # the most kernel rows that are computed together
+MAX_SET_SIZE = 224  # of a working set on the chip: 200 KB of kernel values
 ROWS_PER_TASK = 48  # of a working set, in one tile
 MIN_SLOTS = 64  # the fewest rows that a cache must hold
 GRANULE = 16  # room for solutions is counted in this many values, so that 32 bits can count it
@@ -283,6 +284,7 @@ class ChipJob(Struct):
     spaces: Ptr[ChipSpace]
     n_spaces: int
     n_at_once: int
+    n_parts: int  # the tasks for each bundle
 
 
 class CertifyJob(Struct):

@@ -13,6 +13,7 @@ from .team import (
     gather,
     inline,
     item,
+    larger,
     leader,
     load,
     positions,
@@ -20,6 +21,7 @@ from .team import (
     spread,
     store,
     sync,
+    team_max,
     team_sum,
     where,
 )
@@ -38,14 +40,17 @@ def report(
     job: SolveJob,
     whole: Programme,
     machine: Machine,
-    tol: float,
+    chain: Chain,
     gap: float,
     intercept: float,
     steps: int,
 ) -> None:
     count, bounded, listed, squares = 0, positions(0) * 0, whole.listed, spread(0.0)
+    highest = lowest = spread(-inf)
     sync()
     for t in range(0, whole.length, WIDTH):
+        target = where(positions(t) < whole.n, load(chain.linear, t), chain.linear[0])
+        highest, lowest = larger(highest, target), larger(lowest, 0.0 - target)
         beta = load(whole.beta, t)
         count = collect(listed, count, positions(t), beta != 0.0)
         at_bound = (beta == load(whole.lo, t)) | (beta == load(whole.hi, t))
@@ -60,8 +65,10 @@ def report(
         store(support, t, gather(whole.columns.index, index))
         store(coef, t, gather(whole.beta, index))
     n_bounded = team_sum(bounded)
-    # Rounding K to float32, as LIBSVM also does, can shift decisions by more than the margin.
-    trusted = gap < tol and team_sum(squares) * FLOAT32_ERROR**2 < 1.0
+    # Rounding K to float32, as LIBSVM also does, can shift decisions by more than the margin,
+    # which in a regression is taken as half the range of the targets.
+    margin = (team_max(highest) + team_max(lowest)) / 2
+    trusted = gap < chain.tol and team_sum(squares) * FLOAT32_ERROR**2 <= margin * margin
     if leader():
         machine.support, machine.coef, machine.n_support = support, coef, count
         machine.n_bounded, machine.steps = n_bounded, steps

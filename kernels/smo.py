@@ -99,8 +99,8 @@ def stepper(row_of: Callable[[Any, int], F32]) -> Any:
             by_i, by_j = like(g, new_i - beta[i]), like(g, new_j - beta[j])
             sync()
             if leader():
-                beta[i], fall[i], rise[i] = new_i, 0.0, 0.0 if new_i < ceiling else -inf
-                beta[j], rise[j], fall[j] = new_j, 0.0, 0.0 if new_j > ground else inf
+                beta[i], fall[i], rise[i] = new_i, 0.0, f32(0) if new_i < ceiling else f32(-inf)
+                beta[j], rise[j], fall[j] = new_j, 0.0, f32(0) if new_j > ground else f32(inf)
             sync()
 
             best = like(g, -inf)

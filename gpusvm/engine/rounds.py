@@ -35,8 +35,8 @@ class Sizes(NamedTuple):
     def within(cls, shared_bytes: int, n: int, bundle_size: int, lanes: int) -> "Sizes":
         """Take all n variables if a block has room, and otherwise as many as it has room for."""
         width = min(TILE_WIDTH, _round_up(n, lanes))
-        whole = _round_up(n, 4)
-        for size in whole, *range(min(whole, TILE_WIDTH) // jobs.WARP * jobs.WARP, 0, -jobs.WARP):
+        largest = min(_round_up(n, 4), jobs.MAX_SET_SIZE)
+        for size in largest, *range(largest // jobs.WARP * jobs.WARP, 0, -jobs.WARP):
             left = shared_bytes - cls(size, 0, width, bundle_size).shared_bytes
             most = min(MOST_WARPS, left // (BYTES_PER_VARIABLE * _round_up(size, jobs.WARP)))
             if most >= min(bundle_size, LEAST_WARPS):
@@ -159,7 +159,7 @@ class Rounds:
         if not device.is_card:
             lengths = {"": sizes.shared_bytes // 8}
             own = spaces(jobs.ChipJob, jobs.ChipSpace, device.narrow, teams.most, lengths)
-        self._chip = launch(jobs.ChipJob, *own, n_at_once=sizes.n_at_once)
+        self._chip = launch(jobs.ChipJob, *own, n_at_once=sizes.n_at_once, n_parts=self._n_parts)
 
     def _admit(self, waiting: NDArray[np.intp]) -> tuple[int, int]:
         """Give slots to the first bundles whose tiles fit. Returns how many of each there are."""

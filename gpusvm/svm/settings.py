@@ -76,7 +76,7 @@ def gamma_for(gamma: float | str, X: Any) -> float:
     with np.errstate(over="ignore", invalid="ignore"):  # huge values are refused by their range
         X = X.copy() if sp.issparse(X) else X  # SciPy sorts a row's entries in place
         variance = X.multiply(X).mean() - X.mean() ** 2 if sp.issparse(X) else X.var()
-    return 1.0 / (X.shape[1] * variance) if variance != 0 else 1.0
+    return 1.0 / (X.shape[1] * variance) if float(variance) != 0 else 1.0
 
 
 def kernel_function(parameters: Mapping[str, Any], gamma: Any) -> KernelFunction:
