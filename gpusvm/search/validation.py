@@ -58,7 +58,8 @@ def _validate(task: Task, bench: Workbench, keep: bool) -> tuple[Results, list[A
     results.add([{}])
     for fold, (train, _) in enumerate(task.splits):
         started, search = perf_counter(), clone(task.estimator)
-        searches.append(search)
+        if keep:
+            searches.append(search)
         try:
             search._fit_rows(task.X, task.y, task.routed.fit, train, bench, native=not keep)
         except Mismatch:

@@ -13,7 +13,7 @@ from sklearn.utils import check_array
 from gpusvm.engine.operands import KernelFunction
 from gpusvm.kernels.jobs import KINDS
 
-_Rule = tuple[Callable[[Any], bool], str]
+type _Rule = tuple[Callable[[Any], bool], str]
 _REAL: Any = (float, Real)  # naming float first is much quicker
 _INTEGER: Any = (int, Integral)
 
