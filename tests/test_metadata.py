@@ -11,6 +11,9 @@ import gpusvm
 
 from .cases import both_searches, clouds, split_scores
 
+pytestmark = pytest.mark.skipif(
+    "enable_metadata_auto_requests" not in sklearn.get_config(), reason="needs scikit-learn 1.10"
+)
 X, y = clouds(120, 5, spread=0.5)
 WEIGHTS = np.where(y, 3, 0.4) * np.linspace(0.5, 1.5, 120)
 

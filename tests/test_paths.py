@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from gpusvm import SVC, GridSearchCV
 from gpusvm.svm.convexity import is_convex
 
-from .cases import assert_agrees, both_searches, clouds, split_scores, waves
+from .cases import assert_agrees, assert_devices_agree, both_searches, clouds, split_scores, waves
 
 X, y = make_classification(160, 7, flip_y=0.1, random_state=0)
 CS = {"C": [0.1, 1, 10]}
@@ -107,6 +107,12 @@ def test_a_scorer_gets_the_model_of_the_split_order(batched_only, name):
     fit = {"svc__sample_weight": np.where(y, 0.7, 1.1)}
     options = {"cv": SPLITTERS[name](160), "scoring": mean_decision}
     assert_agrees(model, {"svc__C": [0.01, 0.1, 1]}, X, y, fit, **options)
+
+
+def test_a_card_follows_the_split_order_too(cuda):
+    search = GridSearchCV(SVC(class_weight="balanced"), {"C": [0.01, 1], "gamma": [1e-3]})
+    search.set_params(cv=ShuffleSplit(2, test_size=0.25, random_state=0), refit=False)
+    assert_devices_agree(search, X[:41], y[:41])
 
 
 def test_shuffled_scores_do_not_depend_on_the_batches(monkeypatch):

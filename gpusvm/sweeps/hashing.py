@@ -70,7 +70,7 @@ def _members(thing: Any) -> dict[str, Any]:
 
 
 def _is_default(value: Any, about: inspect.Parameter | None) -> bool:
-    is_simple = value is None or isinstance(value, int | float | str)
+    is_simple = value is None or isinstance(value, int | float | str | tuple)
     return is_simple and about is not None and repr(value) == repr(about.default)
 
 
