@@ -63,7 +63,7 @@ def solved(monkeypatch):
     rows, solve = [], BatchedScorer._score_block
 
     def counted(self, block, clan):
-        rows.extend(row for family in clan.families for row in family.all_rows)
+        rows.extend(clan.rows)
         return solve(self, block, clan)
 
     monkeypatch.setattr(BatchedScorer, "_score_block", counted)

@@ -15,7 +15,7 @@ from gpusvm.devices import Device
 from gpusvm.engine.batch import solve_ladders
 from gpusvm.engine.decisions import Electorate
 from gpusvm.engine.folds import Folds, Pairs, class_pairs
-from gpusvm.engine.ladders import Ladder
+from gpusvm.engine.ladders import Ladder, Ladders
 
 N_FOLDS = 5
 LEAST = 1e-7  # a pair's probability stays this far from 0 and 1
@@ -33,7 +33,7 @@ def calibrate(
     training = np.tile(weights, (len(tests), 1))
     for fold, test in enumerate(tests):
         training[fold, test] = 0
-    ((_, batch),) = solve_ladders(device, pairs, Folds(device, training), [ladder])
+    ((_, batch),) = solve_ladders(device, pairs, Folds(device, training), Ladders.of([ladder]))
     held_out = Electorate(device, tests, pairs.n_classes)
     values, labels = device.get(batch.decide(held_out, True))[0, 0], labels[held_out.rows]
     is_first = labels == pairs.first_class[:, None]
