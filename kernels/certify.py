@@ -10,7 +10,7 @@ from .loops import fill, padded, put
 from .programme import extremes, survey
 from .reports import machine_of, report
 from .rounds import bundle_in, fits_whole, n_slots
-from .rows import set_diagonal
+from .rows import compute_diagonal
 from .starts import cold_gradient, depends_on_path, set_bounds
 from .team import (
     WIDTH,
@@ -92,7 +92,7 @@ def _certify(job: CertifyJob, whole: Programme, bundle: Bundle, slot: int, membe
         machine.gap, machine.intercept = gap, intercept
         machine.steps, machine.rounds = steps, rounds
     if gap < chain.tol and not depends_on_path(round.solve, whole, chain, gap, intercept):
-        set_diagonal(whole, item(bundle.kernel, 0))
+        compute_diagonal(whole, item(bundle.kernel, 0), whole.diagonal)
         report(round.solve, whole, machine, chain, gap, intercept, steps)
         return SOLVED
     if not chain.tol <= gap < inf:

@@ -1,5 +1,7 @@
 """A programme's cache of kernel rows. What it holds changes no value, only the time taken."""
 
+from typing import Any
+
 from .gram import compute_rows, kernel_value, pack
 from .jobs import Kernel, Programme
 from .loops import fill, padded, put
@@ -37,10 +39,11 @@ def resize(programme: Programme, n: int) -> int:
 
 
 @routine
-def set_diagonal(programme: Programme, kernel: Kernel) -> None:
+def compute_diagonal(programme: Programme, kernel: Kernel, out: Ptr[Any]) -> None:
+    sync()
     for t in range(0, programme.length, WIDTH):
         norms = gather(kernel.column_norms, load(programme.columns.index, t))
-        store(programme.diagonal, t, kernel_value(kernel, norms, norms + norms))
+        store(out, t, kernel_value(kernel, norms, norms + norms))
     sync()
 
 
@@ -51,7 +54,7 @@ def use_kernel(programme: Programme, kernel: Ptr[Kernel]) -> None:
     if leader():
         programme.kernel, programme.n_filled, programme.cursor = kernel, 0, 0
     pack(item(kernel, 0), programme.columns, programme.length)
-    set_diagonal(programme, item(kernel, 0))
+    compute_diagonal(programme, item(kernel, 0), programme.diagonal)
 
 
 @inline

@@ -54,7 +54,7 @@ def stepper(row_of: Callable[[Any, int], F32]) -> Any:
 
     @inline
     def take_steps(
-        rows: Any, diagonal: F32, length: int, beta: F64, lo: F64, hi: F64, g: Ptr[Any],
+        rows: Any, diagonal: Ptr[Any], length: int, beta: F64, lo: F64, hi: F64, g: Ptr[Any],
         rise: F32, fall: F32, tol: float, budget: int, hair: float,
     ) -> int:  # fmt: skip
         """Take at most ``budget`` steps, in the precision of the gradient ``g``; return how many.
@@ -121,10 +121,11 @@ _on_cached_rows = stepper(kernel_row)
 
 @routine
 def smo(
-    programme: Programme, space: SolveSpace, g: Ptr[Any], tol: float, budget: int, hair: float
-) -> int:
+    programme: Programme, space: SolveSpace, diagonal: Ptr[Any], g: Ptr[Any], tol: float,
+    budget: int, hair: float,
+) -> int:  # fmt: skip
     """Take steps on a programme, which computes its kernel rows as they are needed."""
     return _on_cached_rows(
-        programme, programme.diagonal, programme.length, programme.beta, programme.lo,
+        programme, diagonal, programme.length, programme.beta, programme.lo,
         programme.hi, g, space.rise, space.fall, tol, budget, hair,
     )  # fmt: skip

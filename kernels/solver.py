@@ -10,10 +10,11 @@ from .jobs import DENSE_ROWS, MAX_BLOCK_ROWS, MAX_NEWTON_ROWS, Programme, SolveS
 from .loops import copy
 from .newton import newton
 from .programme import HAIR, make_feasible, survey
+from .rows import compute_diagonal
 from .signals import stopped
 from .smo import smo
 from .structs import I32
-from .team import WIDTH, inline, leader, load, routine, spread, store, sync, team_sum
+from .team import WIDTH, inline, item, leader, load, routine, spread, store, sync, team_sum
 from .working_set import close_block, open_block
 
 # These were swept on fifteen tables, where the mean time is flat around them.
@@ -65,7 +66,8 @@ def _improve(programme: Programme, space: SolveSpace, tol: float, budget: int, s
     while gap >= tol and steps < budget and not stopped(stop):
         for t in range(0, length, WIDTH):
             store(space.gradient32, t, load(programme.gradient, t) - intercept)
-        taken = smo(programme, space, space.gradient32, max(0.9 * tol, 1e-5 * gap), burst, HAIR)
+        goal = max(0.9 * tol, 1e-5 * gap)
+        taken = smo(programme, space, programme.diagonal, space.gradient32, goal, burst, HAIR)
         steps, since_newton = steps + max(taken, 1), since_newton + taken
         settle(programme)
         before = gap
@@ -122,9 +124,12 @@ def solve(space: SolveSpace, tol: float, max_steps: int, stop: I32) -> int:
 def solve_plainly(space: SolveSpace, tol: float, max_steps: int, stop: I32) -> int:
     """Take the steps that LIBSVM would: SMO on all variables, with a float64 gradient."""
     whole, steps = space.whole, 0
+    # LIBSVM rounds the rows of K to float32, but not its diagonal. ``settled`` is free meanwhile.
+    diagonal = whole.settled
+    compute_diagonal(whole, item(whole.kernel, 0), diagonal)
     while steps < max_steps and not stopped(stop):
         burst = min(max_steps - steps, LONGEST_BURST // whole.length + 1)
-        taken = smo(whole, space, whole.gradient, tol, burst, 0.0)
+        taken = smo(whole, space, diagonal, whole.gradient, tol, burst, 0.0)
         steps += taken
         if taken < burst:
             break

@@ -16,7 +16,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @pytest.fixture
 def emulate(monkeypatch):
-    """Put an emulated card behind ``import cupy``. Its slow self-check is taken as passed."""
+    """Put an emulated card behind ``import cupy``. Its slow self-check is taken as passed.
+
+    Unless the shipped PTX is to run, a block has only two warps, which is much quicker.
+    """
     pytest.importorskip("greenlet")
     from .emulation.card import Card
     from .emulation.cupy import make_cupy
@@ -24,6 +27,9 @@ def emulate(monkeypatch):
     def install(checked=True, **options):
         card = Card()
         cupy = make_cupy(card, **options)
+        monkeypatch.setattr("gpusvm.engine.rounds.LOADING_WARPS", 2)
+        if not options.get("interpret"):
+            monkeypatch.setattr("gpusvm.kernels.jobs.BLOCK", 64)
         monkeypatch.setitem(sys.modules, "cupy", cupy)
         monkeypatch.setitem(sys.modules, "cupyx", cupy.extras)
         monkeypatch.setitem(sys.modules, "cuml", None)
@@ -68,3 +74,13 @@ def solved(monkeypatch):
 
     monkeypatch.setattr(BatchedScorer, "_score_block", counted)
     return rows
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_cache_folder(tmp_path_factory):
+    """Keep the rates of an emulated card away from the user's own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            "gpusvm.engine.rates.folder", lambda: tmp_path_factory.getbasetemp() / "rates"
+        )
+        yield

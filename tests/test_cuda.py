@@ -15,6 +15,10 @@ from .cases import assert_devices_agree, clouds, folds, waves, words
 from .emulation.memory import KernelFault
 
 
+def names(card):
+    return [name for name, _, _ in card.launches]
+
+
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "sigmoid", "hybrid"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_gram(cuda, kernel, dtype):
@@ -30,7 +34,37 @@ def test_grid_search(cuda):
     X, y = clouds(51, 3, k=3)
     grid = {"C": [0.1, 30], "gamma": [0.2]}
     assert_devices_agree(GridSearchCV(SVC(), grid, cv=folds(4), refit=False), X, y)
-    assert cuda is None or cuda.launches[0] == ("SolveJob", 16, 32)
+    assert cuda is None or "SolveJob" not in names(cuda)  # the chip needed no help
+
+
+def test_working_sets_over_several_tiles_and_blocks(emulate, monkeypatch):
+    monkeypatch.setattr("gpusvm.engine.rounds.TILE_WIDTH", 32)
+    monkeypatch.setattr("gpusvm.engine.rounds.LEAST_WARPS", 2)
+    card = emulate(shared_bytes=6144, n_multiprocessors=2)  # 32 variables, and two problems
+    search = GridSearchCV(SVC(gamma=0.3), {"C": [1]}, cv=folds(3), refit=False)
+    assert_devices_agree(search, *clouds(70, 2, spread=1.5))
+    assert names(card).count("ChipJob") > 2
+    assert ("ChipJob", 2, 32) in card.launches
+    assert "SolveJob" not in names(card)
+
+
+def test_the_general_solver_finishes_what_is_left_in_bounded_launches(emulated, monkeypatch):
+    monkeypatch.setattr(emulated.kernels().chip, "MOST_STEPS", 2)
+    monkeypatch.setattr("gpusvm.engine.batch.LAUNCH_STEPS", (4, 4))
+    grid = [{"C": [30]}, {"kernel": ["sigmoid"]}]
+    assert_devices_agree(GridSearchCV(SVC(), grid, cv=2, refit=False), *clouds(24, 2))
+    assert names(emulated).count("ChipJob") == 4
+    assert names(emulated).count("SolveJob") > 2
+
+
+def test_long_jobs_are_cut_into_launches(emulated, monkeypatch):
+    monkeypatch.setattr("gpusvm.devices.cuda.LAUNCH_WORK", 1)
+    X, y = clouds(70, 2)
+    model = SVC().fit(X[:9], y[:9])
+    expected = model.decision_function(X)
+    np.testing.assert_allclose(model.set_params(device="cuda").decision_function(X), expected)
+    np.testing.assert_allclose(gpusvm.gram(X[:2], X, device="cuda"), gpusvm.gram(X[:2], X))
+    assert names(emulated) == ["DecideJob"] * 3 + ["GramJob"] * 2
 
 
 def test_swarm_through_a_pipeline(cuda):
@@ -40,11 +74,13 @@ def test_swarm_through_a_pipeline(cuda):
     assert_devices_agree(SearchCV(pipeline, space, max_evals=6, cv=2, random_state=0), X, y)
 
 
-def test_wide_data_and_a_scorer(cuda):
+def test_wide_data_and_a_scorer(cuda, monkeypatch):
+    multiply, shapes = Device.multiply, []
+    monkeypatch.setattr(Device, "multiply", lambda *a: shapes.append(a[1].shape) or multiply(*a))
     X, y = clouds(14, 130, spread=0.2)
     search = GridSearchCV(SVC(), {"gamma": [0.003, 0.01]}, cv=2, scoring="roc_auc", refit=False)
     assert_devices_agree(search, X, y)
-    assert cuda is None or cuda.launches[0][0] == "GramJob"
+    assert shapes[0] == (14, 130)  # the inner products
 
 
 def test_libsvms_own_path(cuda):
@@ -103,10 +139,9 @@ def test_nested_validation_and_permutations(cuda):
 
 @pytest.fixture
 def small_blocks(emulate, monkeypatch):
-    """Blocks of two warps for any chain of over 40 rows, which are quick enough to emulate."""
-    monkeypatch.setattr("gpusvm.kernels.jobs.BLOCK", 64)
+    """Blocks for any chain of over 40 rows. The general solver takes a small single fit alone."""
     monkeypatch.setattr(Device, "wide_from", 40)
-    card = emulate(n_multiprocessors=2, any_width=True)
+    card = emulate(n_multiprocessors=2)
     for width in 32, 64:  # or else a small single fit would take LIBSVM's path
         monkeypatch.setattr(card.kernels(width).chains, "DENSE_ROWS", 0)
     return card
@@ -156,7 +191,8 @@ def test_one_large_fit_gets_help_and_evicts_rows(small_blocks, monkeypatch):
     assert {block for _, block in calls} == {0, 1}
 
 
-def test_blocks_and_warps_in_one_search(small_blocks):
+def test_blocks_and_warps_in_one_search(small_blocks, monkeypatch):
+    monkeypatch.setattr(small_blocks.kernels(64).certify, "ROUNDS_IF_WHOLE", 0)
     X, y = clouds(56, 2, spread=3)
     y[:8] = 2
     search = GridSearchCV(SVC(gamma=0.1), {"C": [1]}, cv=folds(4), refit=False)
@@ -175,17 +211,23 @@ def test_large_problems_on_a_real_card(n, d, k):
         assert_fits_agree(X, y, trainer="native")
 
 
-@pytest.mark.parametrize("module", ["smo", "rows", "gradient", "chains", "decide"])
+@pytest.mark.parametrize("module", ["smo", "rows", "gradient", "certify", "decide"])
 def test_the_emulator_notices_missing_barriers(emulated, monkeypatch, module):
     monkeypatch.setattr(getattr(emulated.kernels(), module), "sync", lambda: None)
     with pytest.raises(KernelFault, match="race between lanes"):
         GridSearchCV(SVC(), {"C": [1]}, cv=2, device="cuda").fit(*clouds(16, 2))
 
 
-def test_the_emulator_notices_a_missing_fence(emulated, monkeypatch):
-    monkeypatch.setattr(emulated.kernels().signals, "acquire", lambda: None)
+def test_the_emulator_notices_warps_that_do_not_wait_for_the_matrix(emulated, monkeypatch):
+    monkeypatch.setattr(emulated.kernels().chip, "sync_warps", lambda: None)
     with pytest.raises(KernelFault, match="race between blocks"):
         GridSearchCV(SVC(), {"C": [1]}, cv=2, device="cuda").fit(*clouds(16, 2))
+
+
+def test_the_emulator_notices_a_missing_fence(small_blocks, monkeypatch):
+    monkeypatch.setattr(small_blocks.kernels(64).gradient, "acquire", lambda: None)
+    with pytest.raises(KernelFault, match="race between blocks"):
+        SVC(C=0.3, gamma=2.0, device="cuda").fit(*clouds(67, 2))
 
 
 def test_the_emulator_notices_divergence(emulated):

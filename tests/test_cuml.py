@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import sklearn.svm
 
-from gpusvm import SVC, SVR, GridSearchCV
+from gpusvm import SVC, SVR, GridSearchCV, cross_val_score
+from gpusvm.devices import open_device
 from gpusvm.engine import trainers
 
-from .cases import clouds, split_scores, waves
+from .cases import both_searches, clouds, split_scores, waves
 from .emulation.cuml import make_cuml
 
 X, y = clouds(30, 3, k=3)
@@ -82,11 +83,41 @@ def test_auto_leaves_cuml_only_a_refit_that_suits_it(svm, monkeypatch):
 
 
 def test_a_search_takes_cumls_estimator(svm, batched_only):
-    grid = {"C": [0.5, 5], "nochange_steps": [500]}
+    grid, (X, y) = {"C": [0.5, 5], "nochange_steps": [500]}, clouds(30, 3)
     search = GridSearchCV(svm.SVC(), grid, cv=3).fit(X, y)
     expected = sklearn.model_selection.GridSearchCV(sklearn.svm.SVC(), {"C": grid["C"]}, cv=3)
     np.testing.assert_array_equal(split_scores(search), split_scores(expected.fit(X, y)))
     assert type(search.best_estimator_) is svm.SVC
+
+
+@pytest.mark.parametrize("scheme", ["ovo", "ovr"])
+def test_a_search_over_several_classes_scores_the_model_that_it_refits(svm, scheme):
+    model, (X, y) = svm.SVC(decision_function_shape=scheme), clouds(100, 3, k=5, spread=0.6)
+    ours, theirs = both_searches(model, {"C": [0.1, 5]}, X, y, cv=3, n_jobs=1)
+    np.testing.assert_array_equal(split_scores(ours), split_scores(theirs))
+    assert "more than two classes" in ours.path_reason_
+    np.testing.assert_array_equal(
+        cross_val_score(ours, X, y, cv=2),
+        sklearn.model_selection.cross_val_score(theirs, X, y, cv=2),
+    )
+
+
+def test_an_error_in_cuml_sends_auto_to_the_cpu(emulated, monkeypatch):
+    install(monkeypatch).error = RuntimeError("CUDA error encountered at: file=smosolver.cuh")
+    monkeypatch.setattr(trainers, "LEAST_ROWS", 20)
+    with sys.modules["cupy"].cuda.Device(0):
+        on_card = sys.modules["cupy"].asarray(X)
+    with pytest.warns(UserWarning, match="Using the CPU.*cuML failed"):
+        assert SVC().fit(on_card, y).device_ == "cpu"
+
+
+def test_importing_cuml_strands_no_memory(emulated, monkeypatch):
+    pool = sys.modules["cupy"].pool
+    with open_device("cuda") as device:
+        budget, _ = device.budget, device.empty(10**6, np.uint8)
+    assert pool.free_bytes() == 10**6  # a little is kept for the next call
+    install(monkeypatch)
+    assert (open_device("cuda").budget, pool.free_bytes()) == (budget, 0)
 
 
 def test_what_cuml_needs(emulated):

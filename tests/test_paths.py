@@ -78,7 +78,17 @@ def test_a_single_fit_with_several_optima(options):
     ours, theirs = (
         kind(**options).fit(rows[:600], labels[:600]) for kind in (SVC, sklearn.svm.SVC)
     )
-    assert np.mean(ours.predict(rows[600:]) != theirs.predict(rows[600:])) <= 0.02
+    np.testing.assert_array_equal(ours.predict(rows[600:]), theirs.predict(rows[600:]))
+
+
+@given(st.integers(0, 99), st.sampled_from([0.01, 1]), st.sampled_from([10, 100]))
+def test_the_steps_are_libsvms_without_shrinking(seed, gamma, C):
+    rows, labels = make_classification(200, 10, flip_y=0.1, random_state=seed)
+    K, options = np.tanh(gamma * rows @ rows.T), {"kernel": "precomputed", "C": C, "max_iter": 9999}
+    expected = sklearn.svm.SVC(shrinking=False, **options).fit(K, labels).decision_function(K)
+    np.testing.assert_allclose(
+        SVC(**options).fit(K, labels).decision_function(K), expected, 0, 0.01
+    )
 
 
 def test_a_kernel_that_is_not_symmetric():

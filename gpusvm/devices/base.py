@@ -201,7 +201,7 @@ class Mirror:
         sizes = [math.prod(shape) * np.dtype(kind).itemsize for shape, kind in arrays.values()]
         *starts, end = accumulate((-(-size // 8) * 8 for size in sizes), initial=0)
         self._bytes = np.zeros(end, np.uint8)
-        self._copy = device.empty(end, np.uint8) if device.is_card else self._bytes
+        self._copy: Buffer = device.empty(end, np.uint8) if device.is_card else self._bytes
         self.host = {
             name: np.ndarray(shape, kind, self._bytes, start)
             for (name, (shape, kind)), start in zip(arrays.items(), starts, strict=True)

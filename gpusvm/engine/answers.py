@@ -46,7 +46,7 @@ class Answers:
         Its result is (n_groups, n_models, n_folds, n_sums).
         """
         device, n_folds = self.rows.device, len(self.totals)
-        n_groups, n_models, n_sums = *found.shape[:2], 1 + 2 * max(self.n_classes, 1)
+        (n_groups, n_models), n_sums = found.shape[:2], 1 + 2 * max(self.n_classes, 1)
         sums = device.empty((n_groups, n_models, n_folds, n_sums), float)
         n_tasks, teams = n_groups * n_models * n_folds, device.light(device.narrow)
         useful = n_tasks if device.is_card else found.size * n_sums // THREAD_WORK + 1

@@ -123,11 +123,13 @@ class Batch:
         chains = self._inputs.host["chains"]
         ladder, pair = np.arange(len(chains))[:, None], np.arange(pairs.n_pairs)
 
-        def address(of: Buffer | str, *index: Any) -> Any:
-            named = isinstance(of, str)
-            steps = zip(index, (self._inputs.host[of] if named else of).strides, strict=False)
-            first = self._inputs.addresses[of] if named else device.address(of)
-            return first + sum(place * stride for place, stride in steps)
+        def address(of: Any, *index: Any) -> Any:
+            """``of`` is a buffer, or the name of one of the inputs."""
+            if isinstance(of, str):
+                first, of = self._inputs.addresses[of], self._inputs.host[of]
+            else:
+                first = device.address(of)
+            return first + sum(place * step for place, step in zip(index, of.strides, strict=False))
 
         chains["n"], chains["n_positive"] = variables.n, variables.n_positive
         chains["rows"], chains["linear"] = variables.row_addresses, variables.linear_addresses
@@ -333,7 +335,8 @@ def solve_ladders(
             del kept[next(iter(kept))]
         return part, batch
 
-    by_pattern, by_shape = defaultdict(list), defaultdict(list)
+    by_pattern = defaultdict(list)
+    by_shape: dict[Shape, list[int]] = defaultdict(list)
     for index, key in enumerate(
         zip(ladders.pattern.tolist(), ladders.n_rungs.tolist(), strict=True)
     ):

@@ -112,12 +112,15 @@ def _start_seconds(card: Device) -> float:
     return float(subprocess.check_output(command, env=environment, stderr=subprocess.DEVNULL))
 
 
+def folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gpusvm")
+
+
 def path() -> Path:
     """Return the file for this machine and these kernels. Machines may share a home folder."""
     machine = platform.node(), usable_cores(), os.environ.get("CUDA_VISIBLE_DEVICES")
     name = hashlib.sha256(repr((machine, source_digest())).encode()).hexdigest()[:16]
-    folder = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(folder, "gpusvm", f"rates-{name}.json")
+    return folder() / f"rates-{name}.json"
 
 
 _unsaved: dict[Path, Rates] = {}  # where nothing can be written, they last as long as the process

@@ -141,7 +141,8 @@ class Rungs(NamedTuple):
             rows.tolist(), family.tolist(), *numbers.tolist(), strict=True
         ):
             members[own, *others][C].append(row)
-        keys, ladders, found = [], [], []
+        keys: list[Any] = []
+        ladders, found = [], []
         for key, by_c in members.items():
             for Cs in batched(sorted(by_c), most):
                 found += [(len(keys), rung, row) for rung, C in enumerate(Cs) for row in by_c[C]]

@@ -39,7 +39,8 @@ def native_parameters(svm: Any, kind: Any) -> Candidate:
 def as_native(estimator: Any) -> Any:
     """Put our SVM in the place of another library's, in an unfitted estimator of our own making."""
     svm = last_step(estimator)
-    if not (kind := native_class(svm)) or routing_is_on():  # its requests would not carry over
+    # cuML's model for several classes is not LIBSVM's, and requests would not carry over.
+    if not (kind := native_class(svm)) or is_cuml_estimator(svm, "SVC") or routing_is_on():
         return estimator
     ours = kind(**native_parameters(svm, kind))
     return ours if svm is estimator else estimator.set_params(**{estimator.steps[-1][0]: ours})
@@ -127,6 +128,10 @@ class Route:
         return ""
 
     @cached_property
+    def _has_several_classes(self) -> bool:
+        return len(set(np.ravel(self._task.y).tolist())) > 2
+
+    @cached_property
     def _is_symmetric(self) -> bool:
         """Whether X is. If it is no kernel at all, the batch will say what is wrong with it."""
         rows = spread_sample(np.flatnonzero(self._task.splits.used), n_fits=1)
@@ -144,6 +149,8 @@ class Route:
         _, kind, defaults = self._known[id(svm)]
         if not kind:
             return f"{type(svm).__name__} is not exactly SVC or SVR"
+        if is_cuml_estimator(svm, "SVC") and self._has_several_classes:
+            return "cuML's model for more than two classes is not LIBSVM's"
         if self._obstacle or "steps" in candidate:
             return self._obstacle or "the pipeline's steps are searched over"
         if self._is_routed:

@@ -16,6 +16,7 @@ EDGE = 1e-12  # keeps an unbounded distribution finite, and a discrete one insid
 def _quantiles(source: Any) -> Callable[[Any], Any]:
     """Return a distribution's ``ppf``, or a formula that gives the same bits without its checks."""
     kind, probe = getattr(getattr(source, "dist", None), "name", None), np.linspace(0.01, 0.99, 37)
+    outer: Callable[[Any], Any]
     if kind == "uniform":
         given = (
             {"loc": 0, "scale": 1}

@@ -1,16 +1,19 @@
 """A stand-in for ``cuml.svm`` that keeps cuML 26.10's documented contract, on top of LIBSVM."""
 
+import sys
 from types import ModuleType
 
 import numpy as np
 import sklearn.svm
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 
 
 def make_cuml(max_steps=-1):
     """With ``max_steps``, fits stall early and say nothing, as cuML's can."""
     svm = ModuleType("cuml.svm")
-    svm.fits = []
+    svm.fits, svm.error = [], None
+    sys.modules["cupy"].pool.allocator = lambda n_bytes: None  # importing it installs RMM's
 
     class Base(BaseEstimator):
         def _train(self, kind, X, y, sample_weight, **options):
@@ -20,9 +23,14 @@ def make_cuml(max_steps=-1):
             svm.fits.append((self.kernel, X.shape))
             names = "C", "kernel", "degree", "gamma", "coef0", "tol"
             options |= {name: getattr(self, name) for name in names}
-            self._fitted = kind(max_iter=max_steps, **options).fit(X, y, weights)
-            self.fit_status_ = 0
-            if len(getattr(self._fitted, "classes_", "ab")) == 2:  # otherwise cuML sets neither
+            model, self.fit_status_ = kind(max_iter=max_steps, **options), 0
+            if svm.error:
+                raise svm.error
+            if kind is sklearn.svm.SVC and len(set(y)) > 2:  # and then it keeps no dual solution
+                scheme = {"ovo": OneVsOneClassifier, "ovr": OneVsRestClassifier}
+                self._fitted = scheme[self.decision_function_shape](model).fit(X, y)
+            else:
+                self._fitted = model.fit(X, y, weights)
                 order = np.argsort(self._fitted.support_)  # not grouped by class
                 self.support_ = self._fitted.support_[order]
                 self.dual_coef_ = self._fitted.dual_coef_[:, order].astype(np.float32)

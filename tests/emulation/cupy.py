@@ -60,13 +60,12 @@ def make_cupy(
     real_bytes=None,
     n_multiprocessors=1,
     shared_bytes=2**16,
-    any_width=False,
     interpret=False,
 ):
     """``real_bytes`` is less than ``free_bytes`` when another process takes memory meanwhile.
 
-    With ``any_width``, a block may be narrower than the one that is shipped. With
-    ``interpret``, launches run the shipped PTX itself.
+    With ``interpret``, launches run the shipped PTX itself. Otherwise they run the kernels' Python,
+    and a block may be narrower than the one that is shipped.
     """
     current, uploads, downloads, faults = [], [], [], []
 
@@ -177,13 +176,13 @@ def make_cupy(
     class RawModule:
         def __init__(self, *, path):
             self._asked = int(re.search(r"(\d+).ptx", path)[1])
-            self._ptx = Path(path.replace("64.ptx", "256.ptx") if any_width else path).read_text()
+            self._ptx = Path(path.replace("64.ptx", "256.ptx")).read_text()
 
         def get_function(self, name):
             declared = re.search(rf"\.entry {name}\(([^)]*)\)", self._ptx)[1]
             sizes = [int(bits) // 8 for bits in re.findall(r"\.param \.\w(\d+)", declared)]
             fixed = re.search(r"\.reqntid (\d+)", self._ptx)
-            width = int(fixed[1]) if fixed and not any_width else self._asked
+            width = int(fixed[1]) if fixed and interpret else self._asked
 
             def launch(grid, block, args, shared_mem=0):
                 assert current, "no card was chosen"

@@ -198,16 +198,19 @@ def parse(ptx):
     pattern = r"\.(?:func +\([^)]*\)|entry) (\w+)\(([^)]*)\)[^{;]*\{(.*?)\n\}"
     found = re.findall(pattern, re.sub(r"//.*", "", ptx), re.S)
     shared = re.findall(r"\.shared [^;]* (\w+)\[256\];", ptx)
-    return {name: Function(*rest) for name, *rest in found}, shared
+    dynamic = re.findall(r"\.extern \.shared [^;]* (\w+)\[\];", ptx)
+    return {name: Function(*rest) for name, *rest in found}, shared, dynamic
 
 
 class Lane:
     def __init__(self, card, ptx):
-        self.card, self.memory, (self.functions, shared) = card, card.memory, parse(ptx)
+        self.card, self.memory, (self.functions, shared, dynamic) = card, card.memory, parse(ptx)
         self.stack, self.top = bytearray(LOCAL_BYTES), 8
         first = self.memory.block.shared.ctypes.data
         self.names = {name: first + 256 * place for place, name in enumerate(shared)}
+        self.names |= dict.fromkeys(dynamic, self.memory.block.dynamic.ctypes.data)
         self.names |= {"%tid.x": card.threadIdx.x, "%ctaid.x": card.blockIdx.x}
+        self.names |= {"%tid.y": card.threadIdx.y, "%ntid.y": card.blockDim.y}
 
     def call(self, name, arguments):
         function, label = self.functions[name], "start"
@@ -237,6 +240,8 @@ class Lane:
 
     def atomic(self, operation, at, value):
         pointer = Pointer(self.memory, at, self.memory.span(at), np.int32)
+        if operation == "min":
+            return self.memory.exchange(pointer, min(self.memory.exchange(pointer, 0), value))
         return (self.memory.exchange if operation == "exch" else self.memory.fetch_add)(
             pointer, value
         )
