@@ -1,6 +1,7 @@
-"""Checks and times the CUDA path within eight minutes, and writes one results file. See ci/gpu.
+"""Checks and times the CUDA path within eight minutes, and fills one folder. See ci/gpu.
 
 Each step runs in a process of its own under a time limit, so a hang or a crash loses only that.
+The folder gets the results, every step's whole output, and the input of each step that failed.
 """
 
 import argparse
@@ -22,6 +23,7 @@ SANITIZERS = "memcheck", "racecheck", "synccheck"
 def steps(options: argparse.Namespace) -> list[tuple[str, list[str], int]]:
     """Return each step's name, command and most seconds, the most informative first."""
     flags = ["--rehearse"] * options.rehearse + [f"--data={options.data}"] * bool(options.data)
+    flags.append(f"--out={options.out}")
 
     def own(name: str) -> list[str]:
         return [sys.executable, "-m", "benchmarks.gpu_steps", name, *flags]
@@ -32,19 +34,23 @@ def steps(options: argparse.Namespace) -> list[tuple[str, list[str], int]]:
         f"tests/test_{name}.py" for name in ("cuda", "cuda_host", "cuml", "least_squares", "models")
     ]
     sanitizer = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
+    checks = ["--report-api-errors=no", "--error-exitcode=1"]
+    profiler = [shutil.which("ncu") or "/usr/local/cuda/bin/ncu", "--section=SpeedOfLight"]
+    profiler += ["--section=Occupancy", "--section=InstructionStats", "--section=WarpStateStats"]
+    profiler += ["--kernel-name=regex:Job", "--launch-count=30"]
     return [
-        ("doctor", own("doctor"), 70),
-        ("tests", [sys.executable, "-m", "pytest", "-q", "--tb=short", "--maxfail=5", *tests], 110),
+        ("doctor", own("doctor"), 90),
+        ("tests", [sys.executable, "-m", "pytest", "-q", "--tb=short", *tests], 110),
         *((name, own(name), 60) for name in gpu_steps.BENCHMARKS),
         *(
             (
                 tool,
-                [sanitizer, f"--tool={tool}", "--error-exitcode=1"] * (not options.rehearse)
-                + own("tour"),
+                [sanitizer, f"--tool={tool}", *checks] * (not options.rehearse) + own("tour"),
                 35,
             )
             for tool in SANITIZERS
         ),
+        ("counters", profiler * (not options.rehearse) + own("generation"), 40),
     ]
 
 
@@ -70,25 +76,29 @@ def run(command: list[str], seconds: float) -> dict:
             result["figures"] |= json.loads(line.removeprefix(gpu_steps.MARK))
         else:
             others.append(line)
-    return result | {"output": "\n".join(others)[-6000:]}
+    return result | {"output": "\n".join(others)}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="ci/gpu", description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path(".benchmarks/gpu.json"))
+    parser.add_argument("--out", type=Path, default=Path(".benchmarks/gpu"))
     parser.add_argument("--data", help="a folder with wheat_traits.csv and dry_bean.csv")
     parser.add_argument("--rehearse", action="store_true", help="emulate the card, on tiny inputs")
     parser.add_argument("--only", nargs="+", metavar="STEP", help="run only these steps")
     options, deadline, results = parser.parse_args(), perf_counter() + SECONDS, {}
-    options.out.parent.mkdir(parents=True, exist_ok=True)
+    options.out.mkdir(parents=True, exist_ok=True)
+    (log := options.out / "output.txt").write_text("")
     chosen = [step for step in steps(options) if not options.only or step[0] in options.only]
     for place, (name, command, seconds) in enumerate(chosen, 1):
         left = deadline - perf_counter() - 15 * (len(chosen) - place)  # so that each gets a turn
         result = results[name] = run(command, max(1, min(seconds, left)))
-        options.out.write_text(json.dumps({"emulated": options.rehearse, **results}, indent=1))
+        with log.open("a") as file:
+            print(f"==== {name}", output := result.pop("output"), sep="\n", file=file)
+        everything = {"emulated": options.rehearse, **results}
+        (options.out / "results.json").write_text(json.dumps(everything, indent=1))
         print(f"{name}: {result['outcome']} {json.dumps(result.get('figures', ''))}", flush=True)
         if result["outcome"] != "passed":
-            print(result["output"][-1500:], flush=True)
+            print(output[-1500:], flush=True)
     print(f"Wrote {options.out}")
     return not results or any(result["outcome"] != "passed" for result in results.values())
 

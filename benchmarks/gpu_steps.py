@@ -17,14 +17,21 @@ from sklearn.preprocessing import StandardScaler, scale
 
 import gpusvm
 from gpusvm.cli.doctor import examine
-from gpusvm.engine import placement
+from gpusvm.devices import Limits, open_device
+from gpusvm.devices.cuda import Cuda, open_cupy
+from gpusvm.engine import placement, rates, rounds
+from gpusvm.engine.load import Load
+from gpusvm.engine.operands import FEATURES_PER_LOOKUP
+from gpusvm.kernels import jobs
 from gpusvm.optimizers import PSO
 
 from . import workloads
 from .contenders import REFERENCE, Work, ours, peers
 from .report import TOLERANCE
+from .watch import watching
 
 MARK = "figures: "
+MOST_KEPT = 2**20  # values of an input that is kept in float64
 OPTIONS = argparse.Namespace(rehearse=False, data=None)
 
 
@@ -54,19 +61,27 @@ def load(source, n, d, k):
     X, y = (source if real else workloads.generated(size(n, 18), size(d, 4), size(k, 2)))(
         Path(OPTIONS.data or "")
     )
-    return np.asarray(X, float), np.unique(y, return_inverse=True)[1]
+    X, y = np.asarray(X, float), np.unique(y, return_inverse=True)[1]
+    np.savez(OPTIONS.input, X=X.astype(np.float32) if X.size > MOST_KEPT else X, y=y)
+    return X, y
 
 
-def on_each_device(run, warm_up, devices=("cuda", "cpu", "auto")):
+def on_each_device(run, warm_up, load):
     """Time ``run(device)``, and return the card's result and seconds."""
     found, seconds = {}, {}
-    for device in devices:
-        warm_up("cpu" if device == "auto" else device)
+    for device in "cuda", "cpu":
+        warm_up(device)
         found[device], seconds[device] = timed(partial(run, device))
         report(**{f"{device}_seconds": seconds[device]})
-    if "auto" in seconds:
-        report(auto_over_best_ratio=seconds["auto"] / min(seconds["cuda"], seconds["cpu"]))
+        if device == "cuda":
+            with watching(Cuda, timed=not OPTIONS.rehearse) as counts:
+                run(device)
+            report(profile={name: round(count, 1) for name, count in counts.items()})
     report(cpu_ratio=seconds["cpu"] / seconds["cuda"])
+    if not OPTIONS.rehearse:  # "auto" counts a card's start, as a new process must
+        chosen = placement.run_on(Limits(), load, lambda device: device.name.partition(":")[0])
+        whole = {"cpu": seconds["cpu"], "cuda": seconds["cuda"] + rates.kept().start}
+        report(auto=chosen, auto_over_best_ratio=whole[chosen] / min(whole.values()))
     return found["cuda"], seconds["cuda"]
 
 
@@ -103,9 +118,9 @@ def swarm(source, shape, gammas, Cs, folds, generations, n_sampled, pipeline=Fal
             refit=False, random_state=0, device=device,
         ).fit(X, y).cv_results_  # fmt: skip
 
-    results, seconds = on_each_device(
-        run, partial(run, n=1), ("cuda", "cpu") if pipeline else ("cuda", "cpu", "auto")
-    )
+    n_fits = n_evals * cv.get_n_splits()
+    work = Load.of_training(*X.shape, y.max() + 1, n_fits, generations)
+    results, seconds = on_each_device(run, partial(run, n=1), work)
     rows = list({tuple(c.values()): row for row, c in enumerate(results["params"])}.values())
     sample = np.random.default_rng(0).choice(rows, min(n_sampled, len(rows)), replace=False)
     grid = [
@@ -123,7 +138,8 @@ def c_path():
     def run(device, grid=grid):
         return ours(Work(scale(X), y, grid, cv), device=device)
 
-    scores, seconds = on_each_device(run, partial(run, grid={"C": [1e-3]}))
+    work = Load.of_training(len(X), FEATURES_PER_LOOKUP, 2, len(grid["C"]) * cv.get_n_splits())
+    scores, seconds = on_each_device(run, partial(run, grid={"C": [1e-3]}), work)
     report(torchkm=bool(find_spec("torchkm")))
     beside_peers(scores, seconds, 1, Work(scale(X), y, grid, cv), ("TorchKM",))
 
@@ -134,27 +150,48 @@ def one_fit():
     def run(device, n=None):
         return gpusvm.SVC(device=device, trainer="native").fit(X[:n], y[:n])
 
-    on_each_device(run, partial(run, n=600))
+    on_each_device(run, partial(run, n=600), Load.of_training(*X.shape, 2))
 
 
 def gram():
     import cupy
 
     X = np.random.default_rng(0).normal(size=(size(30_000, 9), 16)).astype(np.float32)
+
+    def formula(rows):
+        squares = (rows * rows).sum(axis=1)
+        return cupy.exp((squares[:, None] + squares - 2 * (rows @ rows.T)) * (-1 / 16))
+
     with cupy.cuda.Device(0):
         on_card, wait = cupy.asarray(X), cupy.cuda.get_current_stream().synchronize
         K = gpusvm.gram(on_card)
         np.testing.assert_allclose(K[-5:].get(), rbf_kernel(X[-5:].astype(float), X), rtol=1e-6)
-        seconds = min(timed(lambda: gpusvm.gram(on_card).size)[1] for _ in range(size(5, 1)))
-        copying = min(timed(lambda: (K.copy().size, wait()))[1] for _ in range(5))
-    # A copy reads and writes the matrix, and the kernel only writes it.
-    report(cuda_seconds=seconds, copy_seconds=copying, bandwidth_ratio=copying / 2 / seconds)
+        seconds, formula_seconds = (
+            min(timed(lambda: (run(on_card).size, wait()))[1] for _ in range(size(7, 1)))  # noqa: B023
+            for run in (gpusvm.gram, formula)
+        )
+    report(cuda_seconds=seconds, cupy_seconds=formula_seconds, cupy_ratio=formula_seconds / seconds)
 
 
 def doctor():
     found = examine()
     report(**found)
     assert [card["fault"] for card in found["cards"][:1]] == [None]
+    if not OPTIONS.rehearse:
+        report(rates=rates.measure(open_device("cuda"))._asdict())
+
+
+def generation():
+    """One generation of each swarm, for the profiler."""
+    placement._verdicts[open_cupy()[0], "cuda:0"] = None  # its launches would come first
+    for source, shape, folds, C, gamma in (
+        (workloads.wheat, (243, 8, 3), (10, 5), 1, 0.06),
+        (workloads.table(*workloads.BEANS), (13_611, 16, 7), (5, 1), 140, 0.02),
+    ):
+        X, y = load(source, *shape)
+        cv = RepeatedStratifiedKFold(n_splits=size(folds[0], 2), n_repeats=size(folds[1], 1))
+        grid = workloads.rbf([C], gamma * np.linspace(1, 1.1, size(50, 1)))
+        ours(Work(scale(X), y, grid, cv), device="cuda")
 
 
 def tour():
@@ -163,6 +200,7 @@ def tour():
     X, y = workloads.generated(size(700, 12), 3, 2)(Path())
     for rows in slice(size(90, 8)), slice(None):
         ours(Work(X[rows], y[rows], {"C": [1, 300], "gamma": [0.05]}, size(4, 2)), device="cuda")
+    gpusvm.SVC(kernel="sigmoid", device="cuda").fit(X, y)
     gpusvm.LSSVC(kernel="hybrid", device="cuda").fit(X[:40], y[:40]).predict(X[:5])
     gpusvm.SVR(device="cuda").fit(X[:40], X[:40, 0]).predict(X[:5])
 
@@ -182,10 +220,11 @@ BENCHMARKS = {
 }
 
 if __name__ == "__main__":
-    STEPS = BENCHMARKS | {"doctor": doctor, "tour": tour}
+    STEPS = BENCHMARKS | {"doctor": doctor, "tour": tour, "generation": generation}
     parser = argparse.ArgumentParser()
     parser.add_argument("step", choices=STEPS)
     parser.add_argument("--data")
+    parser.add_argument("--out", type=Path, default=Path())
     parser.add_argument("--rehearse", action="store_true")
     parser.parse_args(namespace=OPTIONS)
     if OPTIONS.rehearse:
@@ -193,6 +232,10 @@ if __name__ == "__main__":
         from tests.emulation.cupy import make_cupy
 
         cupy = sys.modules["cupy"] = make_cupy(Card())
+        sys.modules["cupyx"], jobs.BLOCK, rounds.LOADING_WARPS = cupy.extras, 64, 2
         if OPTIONS.step != "doctor":
             placement._verdicts[cupy, "cuda:0"] = None
+    # A step's input is written first and removed last, so that it outlives a hang or a crash.
+    OPTIONS.input = OPTIONS.out / f"{OPTIONS.step}.npz"
     STEPS[OPTIONS.step]()
+    OPTIONS.input.unlink(missing_ok=True)

@@ -16,6 +16,7 @@ from .smo import stepper
 from .starts import bound_of
 from .structs import F32, F64
 from .team import (
+    ON_CARD,
     WIDTH,
     as_float32,
     at,
@@ -140,23 +141,25 @@ def _store_problem(round: Round, slot: int, member: int, beta: F64, steps: int) 
 
 @routine
 def run_chip(job: ChipJob, team: int) -> None:
+    """A card has a block for each task and a warp for each problem, so neither loop repeats."""
     round = item(job.round, 0)
-    task = np.int32(team)  # 64-bit counters would not fit in the registers that the steps leave
-    while task < n_slots(round, 0) * job.n_parts:
+    for task in range(team, n_slots(round, 0) * job.n_parts, job.n_spaces):
         slot, matrix = (
             np.int32(task // job.n_parts),
             as_float32(_own_memory(job, team, job.n_at_once)),
         )
         _load_matrix(round, bundle_in(round, slot, 0), round.first_tiles[slot], matrix)
         sync_warps()
-        member = np.int32(task % job.n_parts + warp() * job.n_parts)
-        while member < round.bundle_size:
+        for member in range(
+            task % job.n_parts + warp() * job.n_parts, round.bundle_size, job.n_parts
+        ):
             bundle, own = bundle_in(round, slot, 0), _own_memory(job, team, warp())
             if item(bundle.chain, 0).progress[1 + bundle.first + member] == IN_ROUNDS:
                 goal = _load_problem(round, slot, member, own)
                 _store_problem(
                     round, slot, member, own, _steps(matrix, bundle.n_members, own, goal)
                 )
-            member = np.int32(member + n_warps() * job.n_parts)
-        sync_warps()
-        task = np.int32(task + job.n_spaces)
+            if ON_CARD:
+                break
+        if ON_CARD:
+            break

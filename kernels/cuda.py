@@ -155,6 +155,7 @@ def _team(cuda: Any, pointers: Any, width: int) -> dict[str, Any]:
         return count + np.int64(total)
 
     return {
+        "ON_CARD": True,
         "WIDTH": width,
         "as_float32": pointers.as_float32,
         "item": pointers.item,

@@ -56,12 +56,17 @@ def _of_product(kernel: Kernel, product: Lanes) -> Lanes:
 
 
 @inline
+def _radial(product: Lanes, norms: Lanes, noise: float, gamma: float) -> Lanes:
+    distance = fma(product, -2.0, norms)
+    return exp2(where(distance > norms * noise, distance * (-LOG2_E * gamma), 0.0))
+
+
+@inline
 def kernel_value(kernel: Kernel, product: Lanes, norms: Lanes) -> Lanes:
     """Apply the kernel, given the sum of two squared lengths. Equal rows are at distance zero."""
     if kernel.kind != RBF and kernel.kind != HYBRID:
         return _of_product(kernel, product)
-    distance = fma(product, -2.0, norms)
-    value = exp2(where(distance > norms * kernel.noise, distance * (-LOG2_E * kernel.gamma), 0.0))
+    value = _radial(product, norms, kernel.noise, kernel.gamma)
     if kernel.kind == RBF:
         return value
     x = fma(product, kernel.gamma, 1.0)
@@ -98,19 +103,32 @@ def _four_rows(
     stride: int,
     rounds: bool,
 ) -> None:
-    """Compute four rows at once, so that they share each load of the columns' features."""
+    """Compute four rows at once, so that they share each load of the columns, and each wait."""
     d, panels, norms, row_norms = kernel.n_features, columns.panels, columns.norms, kernel.row_norms
-    x0, x1 = at(kernel.rows, rows[0] * d), at(kernel.rows, rows[1] * d)
-    x2, x3 = at(kernel.rows, rows[2] * d), at(kernel.rows, rows[3] * d)
+    source, step = (kernel.rows, d) if d else (kernel.products, kernel.stride)
+    x0, x1 = at(source, rows[0] * step), at(source, rows[1] * step)
+    x2, x3 = at(source, rows[2] * step), at(source, rows[3] * step)
+    is_radial = kernel.kind == RBF
+    n0, n1, n2, n3 = row_norms[rows[0]], row_norms[rows[1]], row_norms[rows[2]], row_norms[rows[3]]
     for t in range(begin, end, WIDTH):
         panel = at(panels, t * d)
         p0 = p1 = p2 = p3 = spread(0.0)
+        if d == 0:
+            index = columns.index
+            p0, p1 = look_up(x0, index, t), look_up(x1, index, t)
+            p2, p3 = look_up(x2, index, t), look_up(x3, index, t)
         for k in range(d):
             z = load(panel, k * WIDTH)
             p0, p1 = fma(z, x0[k], p0), fma(z, x1[k], p1)
             p2, p3 = fma(z, x2[k], p2), fma(z, x3[k], p3)
+        if is_radial:  # the usual kernel, written out so that a card overlaps the four
+            own, noise, gamma = load(norms, t), kernel.noise, kernel.gamma
+            p0, p1 = _radial(p0, own + n0, noise, gamma), _radial(p1, own + n1, noise, gamma)
+            p2, p3 = _radial(p2, own + n2, noise, gamma), _radial(p3, own + n3, noise, gamma)
         for r in range(4):
-            value = kernel_value(kernel, p0, load(norms, t) + row_norms[rows[r]])
+            value = (
+                p0 if is_radial else kernel_value(kernel, p0, load(norms, t) + row_norms[rows[r]])
+            )
             store_before(at(out, places[r] * stride), t, _kept(value, rounds), end)
             p0, p1, p2 = p1, p2, p3
 
@@ -159,7 +177,8 @@ def compute_rows(
     With ``rounds``, a float64 output gets the values that a cache of float32 would hold.
     """
     d = kernel.n_features
-    span, n_tiled = (padded(max(PANEL_VALUES // d, 1)), n_rows - n_rows % 4) if d else (last, 0)
+    span = padded(max(PANEL_VALUES // d, 1)) if d else last
+    n_tiled = 0 if kernel.is_sparse else n_rows - n_rows % 4
     for begin in range(first, last, span):
         end = min(begin + span, last)
         for r in range(0, n_tiled, 4):

@@ -36,12 +36,14 @@ from .routines import inline, routine
 from .structs import F32, F64, I32, Lanes, Ptr
 
 __all__ = [
-    "WIDTH", "acquire", "anyone", "as_float32", "at", "claim", "collect", "exp2", "fma", "gather",
-    "inline", "item", "larger", "leader", "like", "load", "look_up", "magnitude", "n_warps",
-    "narrow", "pause", "positions", "post", "publish", "quotient", "raise_to", "read", "routine",
-    "scatter", "shared_memory", "smaller", "spread", "store", "store_before", "sync", "sync_warps",
-    "team_max", "team_sum", "warp", "where", "widen",
+    "ON_CARD", "WIDTH", "acquire", "anyone", "as_float32", "at", "claim", "collect", "exp2", "fma",
+    "gather", "inline", "item", "larger", "leader", "like", "load", "look_up", "magnitude",
+    "n_warps", "narrow", "pause", "positions", "post", "publish", "quotient", "raise_to", "read",
+    "routine", "scatter", "shared_memory", "smaller", "spread", "store", "store_before", "sync",
+    "sync_warps", "team_max", "team_sum", "warp", "where", "widen",
 ]  # fmt: skip
+
+ON_CARD = False
 
 
 @inline

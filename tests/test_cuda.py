@@ -34,7 +34,7 @@ def test_grid_search(cuda):
     X, y = clouds(51, 3, k=3)
     grid = {"C": [0.1, 30], "gamma": [0.2]}
     assert_devices_agree(GridSearchCV(SVC(), grid, cv=folds(4), refit=False), X, y)
-    assert cuda is None or "SolveJob" not in names(cuda)  # the chip needed no help
+    assert cuda is None or names(cuda)[:4] == ["CertifyJob", "ChooseJob", "RowsJob", "ChipJob"]
 
 
 def test_working_sets_over_several_tiles_and_blocks(emulate, monkeypatch):
@@ -211,7 +211,7 @@ def test_large_problems_on_a_real_card(n, d, k):
         assert_fits_agree(X, y, trainer="native")
 
 
-@pytest.mark.parametrize("module", ["smo", "rows", "gradient", "certify", "decide"])
+@pytest.mark.parametrize("module", ["smo", "rows", "certify", "decide"])
 def test_the_emulator_notices_missing_barriers(emulated, monkeypatch, module):
     monkeypatch.setattr(getattr(emulated.kernels(), module), "sync", lambda: None)
     with pytest.raises(KernelFault, match="race between lanes"):

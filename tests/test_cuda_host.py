@@ -18,7 +18,7 @@ from gpusvm.cli.app import app
 from gpusvm.devices import CardFault, Limits, NoCardError, open_device
 from gpusvm.engine import placement, rates
 from gpusvm.engine.load import Load
-from gpusvm.optimizers import DE, GWO, PSO
+from gpusvm.optimizers import DE, PSO, GreyWolf
 from gpusvm.search.evaluator import Evaluator
 
 from .cases import clouds, split_scores
@@ -50,7 +50,7 @@ def test_cupy_arrays_go_in_and_come_out(cuda):
     ("model", "optimizer", "space"),
     [
         (SVC(), PSO(4), {"C": loguniform(0.1, 3), "gamma": uniform(0.05, 0.5)}),
-        (SVR(), GWO(4), {"C": loguniform(0.1, 1), "epsilon": uniform(0.2, 0.2)}),
+        (SVR(), GreyWolf(4), {"C": loguniform(0.1, 1), "epsilon": uniform(0.2, 0.2)}),
         (make_pipeline(StandardScaler(), SVC()), DE(4), {"svc__gamma": expon(0.1, 0.1)}),
     ],
     ids=["SVC", "SVR", "pipeline"],

@@ -27,12 +27,16 @@ def test_a_cpu_search_imports_nothing_of_cuda():
 
 def test_the_gpu_script_rehearses(tmp_path):
     pytest.importorskip("greenlet")
-    out, steps = tmp_path / "gpu.json", ["wheat_pso", "gram", "one_fit", "c_path", "memcheck"]
+    out, steps = tmp_path, ["wheat_pso", "gram", "one_fit", "c_path", "memcheck"]
     command = [sys.executable, "-m", "benchmarks.gpu", "--rehearse", "--out", out, "--only", *steps]
     subprocess.run(command, cwd=ROOT, check=True)
-    results = json.loads(out.read_text())
+    results = json.loads((out / "results.json").read_text())
     assert [results[step]["outcome"] for step in steps] == ["passed"] * len(steps)
-    assert results["wheat_pso"]["figures"] == {"data": "generated", "scikit-learn_gap": 0}
+    figures = results["wheat_pso"]["figures"]
+    assert (figures["data"], figures["scikit-learn_gap"]) == ("generated", 0)
+    assert figures["profile"]["launches of ChipJob"] > 0
+    assert "seconds" not in json.dumps(figures)
+    assert not list(out.glob("*.npz"))  # only a step that fails leaves its input
 
 
 LAYERS = [

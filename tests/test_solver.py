@@ -15,7 +15,7 @@ from gpusvm import SVC
 from gpusvm.devices import Limits, open_device
 from gpusvm.engine.batch import Batch
 from gpusvm.engine.folds import Folds, Pairs
-from gpusvm.engine.ladders import Ladder
+from gpusvm.engine.ladders import Ladder, Ladders
 from gpusvm.engine.operands import KernelFunction, Operands
 
 from . import reference
@@ -30,7 +30,10 @@ def solve_folds(X, y, function, Cs, weights, class_weights=(1.0, 1.0)):
     kernel = Operands.of_features(device, X, centre=False), function
     ladder = Ladder([kernel], np.array([class_weights]), Cs, TOL, -1)
     batch = Batch(
-        device, Pairs.of_classes(device, y, 2, np.arange(len(y))), Folds(device, weights), [ladder]
+        device,
+        Pairs.of_classes(device, y, 2, np.arange(len(y))),
+        Folds(device, weights),
+        Ladders.of([ladder]),
     ).solve()
     for fold, rung in np.ndindex(len(weights), len(Cs)):
         solution, beta = batch.solution(0, fold, rung), np.zeros(len(y))

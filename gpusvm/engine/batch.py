@@ -4,6 +4,7 @@ Candidates that differ only in C form a *ladder*. One ladder and one class pair 
 which a team solves in order over all folds and rungs, sharing kernel rows and warm starts.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -34,7 +35,8 @@ BYTES_PER_STATE = 24  # a β, a gradient and two merits
 # On a card, a problem pauses after this many steps times variables, or between these many steps.
 LAUNCH_VALUES, LAUNCH_STEPS = 2**28, (1000, 50_000)
 SOLUTION_SHARE = 0.2  # of the budget
-MOST_KEPT, KEPT_SHARE = 8, 0.005  # batches for later generations, and the budget for each
+KEPT_SHARE = 0.02  # of the budget, for batches that later generations can load again
+MOST_KEPT = 100
 SOLUTION_BYTES_PER_TEAM = 2**26  # keeps batches short enough to report progress
 
 
@@ -107,15 +109,18 @@ class Batch:
         self._progress = device.empty((n, pairs.n_pairs, 1 + n_problems), np.int32)
         self._n_used = device.empty(1, np.int32)
         self._is_resumable = bool(device.shared_bytes)
-        room = pairs.variables.total if self._is_resumable else 0
-        self._betas, self._gradients = (
-            device.empty((n, n_problems, room), float) for _ in range(2)
-        )
+        self._stride = pairs.variables.total if self._is_resumable else 0
         self._describe_chains()
         self._prepared: dict[Any, Any] = {}  # launches, which point into scratch memory
         self._n_moves = self._n_features = -1
         self._patterns: Any = None  # as they were last loaded
         self.load(ladders)
+
+    @property
+    def n_bytes(self) -> int:
+        """About as much as it holds beside scratch memory, with its decisions for all rows."""
+        n_models = len(self.ladders) * self.shape.n_rungs
+        return 2 * self._machines.nbytes + 8 * n_models * self.folds.weights.size
 
     def _describe_chains(self) -> None:
         """Fill in the chains' fields that do not depend on the candidates."""
@@ -137,14 +142,18 @@ class Batch:
         chains["kernels"], chains["Cs"] = address("kernels", ladder), address("Cs", ladder)
         chains["positive_weights"] = address("class_weights", ladder, pairs.first_class)
         chains["negative_weights"] = address("class_weights", ladder, pairs.second_class)
-        chains["betas"] = address(self._betas, ladder) + 8 * variables.first
-        chains["gradients"] = address(self._gradients, ladder) + 8 * variables.first
         chains["machines"] = address(self._machines, ladder, 0, 0, pair)
         chains["progress"] = address(self._progress, ladder, pair)
         # A team that finds the queue empty joins a chain that is under way. On the CPU, the folds
         # of a small chain gain more from sharing one team's tableau. A card has teams to spare.
         if len(self._plan.problems) > self._plan.run_length and device.narrow.most > 1:
             chains["is_shared"] = device.is_card | (variables.n > jobs.MAX_SHARED_ROWS)
+
+    def _states(self) -> Buffer:
+        """Return each problem's β and gradient, which last only as long as ``solve``."""
+        shape = 2, len(self.ladders), len(self._plan.problems), self._stride
+        n_bytes = 8 * math.prod(shape)
+        return self.device.scratch("states", n_bytes + 8)[:n_bytes].view(np.float64).reshape(shape)
 
     def _load_patterns(self, ladders: Ladders) -> None:
         inputs, (used, place) = self._inputs.host, np.unique(ladders.pattern, return_inverse=True)
@@ -159,22 +168,29 @@ class Batch:
         chains["tol"] = np.array([[one.tol] for one in own])[place]
         max_iter = np.array([[one.max_iter] for one in own])[place]
         chains["max_steps"] = np.where(max_iter >= 0, max_iter, step_limit(self.pairs.variables.n))
+        states, first = self._states(), 8 * self.pairs.variables.first
+        first = (
+            self.device.address(states)
+            + states.strides[1] * np.arange(len(chains))[:, None]
+            + first
+        )
+        chains["betas"], chains["gradients"] = first, first + states.strides[0]
         if self._n_features != (n_features := int(kernels["n_features"].max())):
             self._n_features, self._prepared = n_features, {}
 
     def load(self, ladders: Ladders) -> Self:
         self.ladders, inputs = ladders, self._inputs.host
-        patterns = list(ladders.patterns), ladders.pattern.tolist(), self.device.n_moves
-        if patterns != self._patterns:
+        patterns = list(ladders.patterns), ladders.pattern.tolist()
+        if (patterns, self.device.n_moves) != self._patterns:
             self._load_patterns(ladders)
-            self._patterns = patterns
+            self._patterns = patterns, self.device.n_moves
         gammas, epsilons = ladders.numbers[:, :, None]
         np.copyto(inputs["kernels"]["gamma"], gammas, where=gammas != OWN_GAMMA)
         np.minimum(ladders.Cs[:, : self.shape.n_rungs], LARGEST_C, out=inputs["Cs"])
         inputs["chains"]["epsilon"] = epsilons
         self._inputs.send()
         if self._proposer and self.shape.starts == "given":
-            for betas, one in zip(self._betas, ladders, strict=True):
+            for betas, one in zip(self._states()[0], ladders, strict=True):
                 betas[...] = self._proposer(self.pairs, self.folds, one).reshape(betas.shape)
         return self
 
@@ -224,7 +240,7 @@ class Batch:
             "n_doubtful": self.folds.n_doubtful,
             "plain": self.shape.starts == "plain",
             "is_proposed": self.shape.starts == "given",
-            "state_stride": self._betas.shape[-1],
+            "state_stride": self._stride,
         }
 
     def _lay_out_rounds(self) -> Rounds:
@@ -312,7 +328,7 @@ def solve_ladders(
 ) -> Iterator[tuple[list[int], Batch]]:
     """Solve the ladders in batches that fit the budget. Yields each with its ladders' indices.
 
-    A few small batches stay in ``kept``, to be loaded again by a later call.
+    Small batches stay in ``kept``, to be loaded again by a later call.
     """
     kept = {} if kept is None else kept
 
@@ -320,18 +336,14 @@ def solve_ladders(
         n_batches = -(-len(waiting) // most_ladders(device, pairs, folds, shape.n_rungs))
         part = waiting[: -(-len(waiting) // n_batches)]
         own = ladders if len(part) == len(ladders) else ladders.some(part)
-        if batch := kept.pop(key := (pairs, folds, shape, len(part)), None):
-            batch.load(own)
-        else:
+        if is_new := (key := (pairs, folds, shape, len(part))) not in kept:
             check_room(device, pairs, folds, own[0])
-            batch = Batch(device, pairs, folds, own, proposer)
-        batch.solve()
-        if (
-            len(part) * _ladder_bytes(device, pairs, folds, shape.n_rungs)
-            < KEPT_SHARE * device.budget
+        batch = Batch(device, pairs, folds, own, proposer) if is_new else kept.pop(key).load(own)
+        kept[key] = batch.solve()
+        while is_new and (
+            len(kept) > MOST_KEPT
+            or sum(one.n_bytes for one in kept.values()) > KEPT_SHARE * device.budget
         ):
-            kept[key] = batch
-        if len(kept) > MOST_KEPT:
             del kept[next(iter(kept))]
         return part, batch
 

@@ -18,7 +18,7 @@ from gpusvm.kernels.structs import dtype_of
 from .spaces import VALUE_WORK, carve
 
 # Looking a product up costs about as much as computing one over this many features.
-FEATURES_PER_LOOKUP = 40
+FEATURES_PER_LOOKUP, FEATURES_PER_CARD_LOOKUP = 40, 12
 MIRRORED = 100  # features; from here, copying a value to its mirror image is quicker than computing
 BLAS_GAIN = 8  # on a card, over products that are summed one feature at a time
 NARROW = 128  # features; up to here, dense products are quicker than sparse ones
@@ -178,9 +178,10 @@ class Operands:
         d, (n_rows, n_columns) = self.n_features, self.shape
         n_passes = n_kernels * (2.0 if n_classes > 2 or n_rows <= 2048 else 1.0)
         cost = min(d, (d + MIRRORED) / 2) if len(self._matrices) == 1 else d
+        lookup = FEATURES_PER_LOOKUP
         if self.device.is_card:
-            n_passes, cost = max(n_passes, 1), d / BLAS_GAIN
-        pays = n_passes * d > cost + (n_passes + 1) * FEATURES_PER_LOOKUP
+            n_passes, cost, lookup = max(n_passes, 1), d / BLAS_GAIN, FEATURES_PER_CARD_LOOKUP
+        pays = n_passes * d > cost + (n_passes + 1) * lookup
         if (pays or self.record["is_sparse"]) and 8 * n_rows * n_columns <= memory:
             with suppress(MemoryError):
                 self._with_products(self._products())

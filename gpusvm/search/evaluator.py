@@ -26,10 +26,6 @@ from .workbench import Workbench
 _ENDS = np.minimum.reduce, np.maximum.reduce  # which are NaN if any is
 
 
-def _key(candidate: Candidate) -> Any:
-    return (*candidate, *map(identity, candidate.values()))
-
-
 class Evaluator:
     """``metric`` names the score to follow, if there are several."""
 
@@ -100,14 +96,17 @@ class Evaluator:
 
     def _score(self, batched: list[Family], separate: list[int]) -> Generator[Cells, None, None]:
         yield from self.batched.score(batched)
-        yield from score_one_by_one(self.task, self.results, separate, *self._joblib)
+        if separate:
+            yield from score_one_by_one(self.task, self.results, separate, *self._joblib)
 
     def __call__(self, candidates: Sequence[Candidate]) -> NDArray[np.float64]:
         """Return each candidate's mean test score. One that has been scored is not solved again."""
         results, n_folds = self.results, len(self.task.splits)
         rows, new, repeats, sources = results.add(candidates), [], [], []
         for row, candidate in zip(rows, candidates, strict=True):
-            first = self._first_rows.setdefault(_key(candidate), row)
+            first = self._first_rows.setdefault(
+                (*candidate, *map(identity, candidate.values())), row
+            )
             if first == row:
                 new.append(row)
             else:

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpusvm.kernels import jobs
 
-FUNCTIONS = "arange ascontiguousarray matmul stack"
+FUNCTIONS = "arange ascontiguousarray exp matmul stack"
 METHODS = "argmax astype copy fill max mean ravel reshape sum transpose var view"
 OPERATORS = "add sub mul matmul truediv mod and or lt le gt ge eq ne"
 ILLEGAL_ADDRESS, DEFAULT_SHARED_BYTES = 700, 48 * 1024

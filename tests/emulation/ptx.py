@@ -68,6 +68,8 @@ def address(operand):
 
 
 def arithmetic(name, parts, kind, a, b=None, c=None, d=None):
+    if name == "mul" and parts[0] == "hi":
+        return f"{a} * {b} >> {kind[1:]}"
     if name in BINARY:
         return f"{a} {BINARY[name]} {b}"
     if name == "setp":
@@ -106,6 +108,8 @@ def translate(opcode, operands):
         return f"return R[{rest[0]!r}][R[{out!r}]]"
     if name == "call":
         return f"R['retval0'] = lane.call({rest[0]!r}, [R[p] for p in {rest[1:]!r}])"
+    if opcode == "bar.red.or.pred":
+        return write(out, kind, f"lane.card.syncthreads_or(R[{rest[1]!r}])")
     if name == "bar":
         return "lane.card.syncwarp(0xFFFFFFFF)" if "warp" in parts else "lane.card.syncthreads()"
     if name in ("membar", "nanosleep"):
