@@ -3,10 +3,13 @@
 This is the only file that touches numba-cuda. Run it through ``ci/ptx``.
 """
 
+import dis
 import re
 import sys
+from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from types import SimpleNamespace
+from types import CodeType, SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -16,7 +19,7 @@ vars(np).setdefault("row_stack", np.vstack)
 
 from gpusvm.kernels.cuda import entry, rebuild  # noqa: E402
 from gpusvm.kernels.jobs import SHIPPED, ChipJob, SolveJob  # noqa: E402
-from gpusvm.kernels.sources import ptx_path, source_digest  # noqa: E402
+from gpusvm.kernels.sources import FOLDER, ptx_path, source_digest  # noqa: E402
 from numba import cuda, types  # noqa: E402
 from numba.cuda import libdevice  # noqa: E402, F401
 from numba.cuda.core import imputils  # noqa: E402
@@ -52,6 +55,20 @@ def count_up(context, builder, signature, args, result):
     result.set_valid(builder.icmp_signed("<", value, state.stop))
     result.yield_(value)
     builder.store(builder.add(value, state.step, flags=["nsw"]), state.iter)
+
+
+def copied_calls(code: CodeType) -> Iterator[str]:
+    """Yield the calls that Python has compiled twice in a function whose lanes can part.
+
+    It copies a short ending into both arms of a branch. Lanes would then meet at different copies
+    of a barrier, which is undefined on a card.
+    """
+    if "leader" in (*code.co_names, *code.co_freevars) or code.co_filename.endswith("cuda.py"):
+        places = Counter(i.positions for i in dis.get_instructions(code) if i.opname == "CALL")
+        yield from (f"{code.co_filename}:{at.lineno}" for at, n in places.items() if n > 1)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from copied_calls(inner)
 
 
 def build(job: type, width: int) -> str:
@@ -90,6 +107,9 @@ def build(job: type, width: int) -> str:
 
 
 if __name__ == "__main__":
+    modules = (compile(path.read_text("utf-8"), path, "exec") for path in FOLDER.glob("*.py"))
+    if copied := [place for module in modules for place in copied_calls(module)]:
+        sys.exit(f"Give the calls after a branch a statement of their own: {', '.join(copied)}")
     wanted = [
         (job, width) for job, width in SHIPPED if job.__name__ in sys.argv or not sys.argv[1:]
     ]

@@ -21,7 +21,7 @@ PAUSE_NANOSECONDS = 500
 
 
 def _team(cuda: Any, pointers: Any, width: int) -> dict[str, Any]:
-    routine, inline = cuda.jit(device=True), cuda.jit(device=True, forceinline=True)
+    routine = inline = cuda.jit(device=True)
     at, fetch_add, exchange = pointers.at, pointers.fetch_add, pointers.exchange
     keep_nearer_zero, start_of = pointers.keep_nearer_zero, pointers.start_of
     fast_divide = cuda.libdevice.fast_fdividef
@@ -77,7 +77,10 @@ def _team(cuda: Any, pointers: Any, width: int) -> dict[str, Any]:
 
     @inline
     def claim(counter: I32, amount: int) -> int:
-        return team_max(np.int32(fetch_add(counter, amount) if leader() else 0))
+        former = np.int32(0)
+        if leader():
+            former = fetch_add(counter, amount)
+        return team_max(np.int32(former))
 
     @inline
     def acquire() -> None:

@@ -271,6 +271,7 @@ class RowsJob(Struct):
     round: Ptr[Round]
     spaces: Ptr[GramSpace]
     n_spaces: int
+    n_parts: int  # the tasks for each tile
 
 
 class ChipSpace(Struct):

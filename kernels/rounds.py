@@ -15,8 +15,10 @@ others. Teams take every ``n_spaces``-th task, and need no queue.
 
 from math import inf
 
+import numpy as np
+
 from .gram import compute_rows, pack
-from .jobs import ROWS_PER_TASK, Bundle, Chain, ChooseJob, Round, RowsJob
+from .jobs import ROWS_PER_TASK, Bundle, Chain, ChooseJob, GramSpace, Round, RowsJob
 from .loops import fill, padded
 from .structs import F32, I32
 from .team import (
@@ -60,24 +62,29 @@ def fits_whole(round: Round, chain: Chain) -> bool:
 
 
 @routine
-def run_rows(job: RowsJob, team: int) -> None:
-    round, space = item(job.round, 0), item(job.spaces, team)
-    size, width, columns, places = round.set_size, round.tile_width, space.columns, space.rows
+def _compute_part(round: Round, tile: int, top: int, space: GramSpace) -> None:
+    """Compute a tile's rows from ``top`` on, as many as a task takes."""
+    size, width, slot = round.set_size, round.tile_width, round.tile_slots[tile]
+    bundle, left = bundle_in(round, slot, 0), (tile - round.first_tiles[slot]) * width
+    chain, kernel, columns = item(bundle.chain, 0), item(bundle.kernel, 0), space.columns
+    n_columns, out = min(width, chain.n - left), at(round.rows, (tile * size + top) * width)
+    sync()
     for t in range(0, ROWS_PER_TASK, WIDTH):
-        store(places, t, positions(t))
-    n_parts = (size + ROWS_PER_TASK - 1) // ROWS_PER_TASK
-    for task in range(team, round.counts[TILES] * n_parts, job.n_spaces):
-        tile, top = task // n_parts, task % n_parts * ROWS_PER_TASK
-        slot = round.tile_slots[tile]
-        bundle, left = bundle_in(round, slot, 0), (tile - round.first_tiles[slot]) * width
-        chain, kernel = item(bundle.chain, 0), item(bundle.kernel, 0)
-        n_columns, out = min(width, chain.n - left), at(round.rows, (tile * size + top) * width)
-        sync()
-        for t in range(0, n_columns, WIDTH):
-            store(columns.index, t, load(chain.rows, left + t))
-        pack(kernel, columns, padded(n_columns))
-        rows, height = at(bundle.member_rows, top), min(ROWS_PER_TASK, size - top)
-        compute_rows(kernel, rows, height, columns, 0, n_columns, out, places, width, True)
+        store(space.rows, t, positions(t))
+    for t in range(0, n_columns, WIDTH):
+        store(columns.index, t, load(chain.rows, left + t))
+    pack(kernel, columns, padded(n_columns))
+    rows, height = at(bundle.member_rows, top), min(ROWS_PER_TASK, size - top)
+    compute_rows(kernel, rows, height, columns, 0, n_columns, out, space.rows, width, True)
+
+
+@routine
+def run_rows(job: RowsJob, team: int) -> None:
+    task = np.int32(team)  # a 64-bit range takes more registers than are left
+    while task < item(job.round, 0).counts[TILES] * job.n_parts:
+        tile, top = task // job.n_parts, task % job.n_parts * ROWS_PER_TASK
+        _compute_part(item(job.round, 0), tile, top, item(job.spaces, team))
+        task = np.int32(task + job.n_spaces)
 
 
 @routine

@@ -112,7 +112,7 @@ class Batch:
         self._stride = pairs.variables.total if self._is_resumable else 0
         self._describe_chains()
         self._prepared: dict[Any, Any] = {}  # launches, which point into scratch memory
-        self._n_moves = self._n_features = -1
+        self.n_moves = self._n_features = -1
         self._patterns: Any = None  # as they were last loaded
         self.load(ladders)
 
@@ -149,7 +149,7 @@ class Batch:
         if len(self._plan.problems) > self._plan.run_length and device.narrow.most > 1:
             chains["is_shared"] = device.is_card | (variables.n > jobs.MAX_SHARED_ROWS)
 
-    def _states(self) -> Buffer:
+    def _take_states(self) -> Buffer:
         """Return each problem's β and gradient, which last only as long as ``solve``."""
         shape = 2, len(self.ladders), len(self._plan.problems), self._stride
         n_bytes = 8 * math.prod(shape)
@@ -168,7 +168,8 @@ class Batch:
         chains["tol"] = np.array([[one.tol] for one in own])[place]
         max_iter = np.array([[one.max_iter] for one in own])[place]
         chains["max_steps"] = np.where(max_iter >= 0, max_iter, step_limit(self.pairs.variables.n))
-        states, first = self._states(), 8 * self.pairs.variables.first
+        states = self._states = self._take_states()
+        first = 8 * self.pairs.variables.first
         first = (
             self.device.address(states)
             + states.strides[1] * np.arange(len(chains))[:, None]
@@ -190,16 +191,16 @@ class Batch:
         inputs["chains"]["epsilon"] = epsilons
         self._inputs.send()
         if self._proposer and self.shape.starts == "given":
-            for betas, one in zip(self._states()[0], ladders, strict=True):
+            for betas, one in zip(self._states[0], ladders, strict=True):
                 betas[...] = self._proposer(self.pairs, self.folds, one).reshape(betas.shape)
         return self
 
     def _once[T](self, key: Any, prepare: Callable[[], T]) -> T:
         """Keep something that points into scratch memory, for as long as that stays in place."""
-        if self._n_moves != self.device.n_moves or key not in self._prepared:
+        if self.n_moves != self.device.n_moves or key not in self._prepared:
             made = prepare()
-            if self._n_moves != self.device.n_moves:
-                self._n_moves, self._prepared = self.device.n_moves, {}
+            if self.n_moves != self.device.n_moves:
+                self.n_moves, self._prepared = self.device.n_moves, {}
             self._prepared[key] = made
         return self._prepared[key]
 
@@ -318,6 +319,17 @@ class Batch:
         )
 
 
+def _prune(kept: dict[Any, Batch], device: Device) -> None:
+    """Drop the batches that hold scratch memory from before it moved, and then the oldest."""
+    for key in [key for key, batch in kept.items() if batch.n_moves != device.n_moves]:
+        del kept[key]
+    while (
+        len(kept) > MOST_KEPT
+        or sum(one.n_bytes for one in kept.values()) > KEPT_SHARE * device.budget
+    ):
+        del kept[next(iter(kept))]
+
+
 def solve_ladders(
     device: Device,
     pairs: Pairs,
@@ -340,11 +352,8 @@ def solve_ladders(
             check_room(device, pairs, folds, own[0])
         batch = Batch(device, pairs, folds, own, proposer) if is_new else kept.pop(key).load(own)
         kept[key] = batch.solve()
-        while is_new and (
-            len(kept) > MOST_KEPT
-            or sum(one.n_bytes for one in kept.values()) > KEPT_SHARE * device.budget
-        ):
-            del kept[next(iter(kept))]
+        if is_new:
+            _prune(kept, device)
         return part, batch
 
     by_pattern = defaultdict(list)

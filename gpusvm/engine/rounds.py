@@ -88,11 +88,6 @@ class Rounds:
         work = sizes.set_size * sizes.tile_width * (VALUE_WORK + n_features + sizes.bundle_size)
         most = min(TILE_SHARE * device.budget // sizes.tile_bytes, device.launch_work // work)
         n_tiles = self._most_tiles = int(min(self._n_tiles.sum(), max(least, most)))
-        room = device.scratch("spaces", n_tiles * sizes.tile_bytes).view(np.float64)
-        self._tiles, first = {}, 0
-        for name, shape in sizes.tile_shapes.items():
-            end = first + n_tiles * shape[0] * shape[1]
-            self._tiles[name], first = room[first:end].reshape(n_tiles, *shape), end
 
         lengths = {"counts": 2, "chosen": n_bundles, "first_tiles": n_bundles + 1}
         lengths["tile_slots"] = n_tiles
@@ -103,10 +98,20 @@ class Rounds:
             jobs.Round, solve=device.record(jobs.SolveJob, **solve)[0],
             bundles=self._bundles, n_bundles=n_bundles, bundle_size=sizes.bundle_size,
             set_size=sizes.set_size, tile_width=sizes.tile_width,
-            **self._tiles, **self._table.addresses,
+            **self._tiles(), **self._table.addresses,
         )  # fmt: skip
         self._round = device.put_records(record)
         self._prepare_launches(n, n_bundles, n_features)
+
+    def _tiles(self) -> dict[str, Buffer]:
+        """They lie in the general solver's work spaces, which are free until the rounds end."""
+        n_tiles, first, tiles = self._most_tiles, 0, {}
+        n_bytes = n_tiles * self.sizes.tile_bytes
+        room = self._device.scratch("spaces", n_bytes)[:n_bytes].view(np.float64)
+        for name, shape in self.sizes.tile_shapes.items():
+            end = first + n_tiles * shape[0] * shape[1]
+            tiles[name], first = room[first:end].reshape(n_tiles, *shape), end
+        return tiles
 
     def _describe_bundles(self, chains: NDArray[Any], address: int, n_kernels: int) -> Buffer:
         device, sizes = self._device, self.sizes
@@ -139,9 +144,8 @@ class Rounds:
         self._n_row_parts = -(-sizes.set_size // jobs.ROWS_PER_TASK)
         lengths = {"": width, "columns.panels": width * n_features, "rows": size}
         n_tasks = self._most_tiles * self._n_row_parts
-        self._rows = launch(
-            jobs.RowsJob, *spaces(jobs.RowsJob, jobs.GramSpace, wide, n_tasks, lengths)
-        )
+        own = spaces(jobs.RowsJob, jobs.GramSpace, wide, n_tasks, lengths)
+        self._rows = launch(jobs.RowsJob, *own, n_parts=self._n_row_parts)
 
         own = spaces(jobs.ChooseJob, jobs.GramSpace, wide, n_bundles, {"": 0, "rows": size})
         self._choose = [launch(jobs.ChooseJob, *own, begins=begins) for begins in (False, True)]
@@ -181,11 +185,12 @@ class Rounds:
         device, size, waiting = self._device, self.sizes.bundle_size, np.arange(len(self._n_tiles))
         self._certify[True].start()
         self._choose[True].start()
+        every = self._tiles().values()
         while len(waiting):
             n_slots, n_tiles = self._admit(waiting)
             self._rows.start(n_tiles * self._n_row_parts)
             self._chip.start(n_slots * self._n_parts)
-            rows, moves, changes = (tiles[:n_tiles] for tiles in self._tiles.values())
+            rows, moves, changes = (tiles[:n_tiles] for tiles in every)
             device.multiply(moves, rows, changes)
             self._certify[False].start(n_slots * size)
             if not self._are_whole:
