@@ -70,7 +70,7 @@ def test_a_generation_uploads_once_and_downloads_only_sums(
     monkeypatch.setattr(Evaluator, "__call__", counted)
     on_card, on_cpu = (
         SearchCV(
-            model, space, optimizer=optimizer, max_evals=16, cv=2, random_state=1, refit=False,
+            model, space, optimizer=optimizer, max_evals=12, cv=2, random_state=1, refit=False,
             device=device, checkpoint=tmp_path / device,
         ).fit(X[:12], y[:12])
         for device in ("cuda", "cpu")

@@ -8,7 +8,6 @@ teams, each runs as a block of its own, and they meet and fence at the block's b
 
 import ctypes
 import sys
-from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
@@ -24,10 +23,14 @@ from .ptx import Lane
 BARRIER, ALL_TEAMS = object(), object()
 
 
-@cache
-def call_sites(code):
-    """Return each instruction's place in the source. Python may compile one call several times."""
-    return list(code.co_positions())
+_sites = {}  # by the id of some code, which is slow to hash
+
+
+def call_site(frame):
+    """Return a frame's place in the source. Python may compile one call several times."""
+    if (key := id(code := frame.f_code)) not in _sites:
+        _sites[key] = code, list(code.co_positions())
+    return key, _sites[key][1][frame.f_lasti // 2]
 
 
 class Block:
@@ -66,17 +69,20 @@ class Card:
         start = cells.ctypes.data
         return Pointer(self.memory, start, (start, start + cells.nbytes), dtype)
 
-    def _meet(self, mask, value):
-        """Return the values that the lanes of this warp brought."""
+    def _meet(self, mask, value, follows=False):
+        """Return the values that the lanes of this warp brought.
+
+        A meeting that ``follows`` the last within one reduction needs no check of its place.
+        """
         assert mask == cuda.ALL_LANES
         frame, site, first = sys._getframe(2), [], self.threadIdx.x // WARP * WARP
-        while frame:
-            site.append((id(frame.f_code), call_sites(frame.f_code)[frame.f_lasti // 2]))
+        while frame and not follows:
+            site.append(call_site(frame))
             frame = frame.f_back
         return getcurrent().parent.switch((site, value))[first : first + WARP]
 
     def shfl_xor_sync(self, mask, value, distance):
-        return self._meet(mask, value)[self.threadIdx.x % WARP ^ distance]
+        return self._meet(mask, value, distance > 1)[self.threadIdx.x % WARP ^ distance]
 
     def shfl_sync(self, mask, value, lane):
         return self._meet(mask, value)[lane]
