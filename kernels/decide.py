@@ -4,7 +4,7 @@ Each lane takes one row to classify. Its kernel values are computed once, for ev
 class pair of the ballot.
 """
 
-from .gram import compute_rows, pack
+from .gram import EXACT, compute_rows, pack
 from .jobs import DecideJob, DecideSpace, Machine
 from .loops import fill, padded, put
 from .signals import stopped
@@ -127,7 +127,7 @@ def run_decide(job: DecideJob, team: int) -> None:
             sync()
             store(columns.index, 0, index)
             pack(kernel, columns, WIDTH)
-            compute_rows(kernel, support, n_support, columns, 0, WIDTH, tile, support, WIDTH, False)
+            compute_rows(kernel, support, n_support, columns, 0, WIDTH, tile, support, WIDTH, EXACT)
             for m in range(n_models):
                 own, model = at(machines, m * n_pairs), group * n_models + m
                 favourite = _elect(job, space, own, model, first, end, favourite)

@@ -34,6 +34,9 @@ from .team import (
     widen,
 )
 
+# What rows are for. Rounds get float64 with the values that a cache of float32 would hold. The
+# general solver, which fills a cache, has no registers to spare for overlapping values.
+EXACT, FOR_ROUNDS, FOR_CACHE = range(3)
 LOG2_E = 1.4426950408889634
 PANEL_VALUES = 4096  # features of the columns in use at once: 32 KB, to stay in the L1 cache
 
@@ -74,8 +77,8 @@ def kernel_value(kernel: Kernel, product: Lanes, norms: Lanes) -> Lanes:
 
 
 @inline
-def _kept(value: Lanes, rounds: bool) -> Lanes:
-    return narrow(value) * spread(1.0) if rounds else value
+def _kept(value: Lanes, use: int) -> Lanes:
+    return narrow(value) * spread(1.0) if use == FOR_ROUNDS else value
 
 
 @routine
@@ -101,14 +104,14 @@ def _four_rows(
     out: Ptr[Any],
     places: I32,
     stride: int,
-    rounds: bool,
+    use: int,
 ) -> None:
     """Compute four rows at once, so that they share each load of the columns, and each wait."""
     d, panels, norms, row_norms = kernel.n_features, columns.panels, columns.norms, kernel.row_norms
     source, step = (kernel.rows, d) if d else (kernel.products, kernel.stride)
     x0, x1 = at(source, rows[0] * step), at(source, rows[1] * step)
     x2, x3 = at(source, rows[2] * step), at(source, rows[3] * step)
-    is_radial = kernel.kind == RBF
+    is_radial = kernel.kind == RBF and use != FOR_CACHE
     n0, n1, n2, n3 = row_norms[rows[0]], row_norms[rows[1]], row_norms[rows[2]], row_norms[rows[3]]
     for t in range(begin, end, WIDTH):
         panel = at(panels, t * d)
@@ -129,7 +132,7 @@ def _four_rows(
             value = (
                 p0 if is_radial else kernel_value(kernel, p0, load(norms, t) + row_norms[rows[r]])
             )
-            store_before(at(out, places[r] * stride), t, _kept(value, rounds), end)
+            store_before(at(out, places[r] * stride), t, _kept(value, use), end)
             p0, p1, p2 = p1, p2, p3
 
 
@@ -151,7 +154,7 @@ def _sparse_product(kernel: Kernel, row: int, index: Lanes) -> Lanes:
 
 @routine
 def _one_row(
-    kernel: Kernel, row: int, columns: Columns, begin: int, end: int, out: Ptr[Any], rounds: bool
+    kernel: Kernel, row: int, columns: Columns, begin: int, end: int, out: Ptr[Any], use: int
 ) -> None:
     d, panels, norms, norm = kernel.n_features, columns.panels, columns.norms, kernel.row_norms[row]
     x, products = at(kernel.rows, row * d), at(kernel.products, row * kernel.stride)
@@ -164,27 +167,24 @@ def _one_row(
         for k in range(d):
             product = fma(load(panel, k * WIDTH), x[k], product)
         value = kernel_value(kernel, product, load(norms, t) + norm)
-        store_before(out, t, _kept(value, rounds), end)
+        store_before(out, t, _kept(value, use), end)
 
 
 @routine
 def compute_rows(
     kernel: Kernel, rows: I32, n_rows: int, columns: Columns, first: int, last: int,
-    out: Ptr[Any], places: I32, stride: int, rounds: bool,
+    out: Ptr[Any], places: I32, stride: int, use: int,
 ) -> None:  # fmt: skip
-    """Set ``out[places[r], first:last]`` to the kernel between ``rows[r]`` and those columns.
-
-    With ``rounds``, a float64 output gets the values that a cache of float32 would hold.
-    """
+    """Set ``out[places[r], first:last]`` to the kernel between ``rows[r]`` and those columns."""
     d = kernel.n_features
     span = padded(max(PANEL_VALUES // d, 1)) if d else last
     n_tiled = 0 if kernel.is_sparse else n_rows - n_rows % 4
     for begin in range(first, last, span):
         end = min(begin + span, last)
         for r in range(0, n_tiled, 4):
-            _four_rows(kernel, at(rows, r), columns, begin, end, out, at(places, r), stride, rounds)
+            _four_rows(kernel, at(rows, r), columns, begin, end, out, at(places, r), stride, use)
         for r in range(n_tiled, n_rows):
-            _one_row(kernel, rows[r], columns, begin, end, at(out, places[r] * stride), rounds)
+            _one_row(kernel, rows[r], columns, begin, end, at(out, places[r] * stride), use)
 
 
 @routine
@@ -210,7 +210,7 @@ def run_gram(job: GramJob, team: int) -> None:
         pack(kernel, columns, padded(width))
         if job.single:
             out32 = at(job.out32, left)
-            compute_rows(kernel, rows, height, columns, 0, width, out32, rows, stride, False)
+            compute_rows(kernel, rows, height, columns, 0, width, out32, rows, stride, EXACT)
         else:
             out64 = at(job.out64, left)
-            compute_rows(kernel, rows, height, columns, 0, width, out64, rows, stride, False)
+            compute_rows(kernel, rows, height, columns, 0, width, out64, rows, stride, EXACT)

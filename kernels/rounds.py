@@ -17,7 +17,7 @@ from math import inf
 
 import numpy as np
 
-from .gram import compute_rows, pack
+from .gram import FOR_ROUNDS, compute_rows, pack
 from .jobs import ROWS_PER_TASK, Bundle, Chain, ChooseJob, GramSpace, Round, RowsJob
 from .loops import fill, padded
 from .structs import F32, I32
@@ -75,7 +75,7 @@ def _compute_part(round: Round, tile: int, top: int, space: GramSpace) -> None:
         store(columns.index, t, load(chain.rows, left + t))
     pack(kernel, columns, padded(n_columns))
     rows, height = at(bundle.member_rows, top), min(ROWS_PER_TASK, size - top)
-    compute_rows(kernel, rows, height, columns, 0, n_columns, out, space.rows, width, True)
+    compute_rows(kernel, rows, height, columns, 0, n_columns, out, space.rows, width, FOR_ROUNDS)
 
 
 @routine

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .gram import compute_rows, kernel_value, pack
+from .gram import FOR_CACHE, compute_rows, kernel_value, pack
 from .jobs import Kernel, Programme
 from .loops import fill, padded, put
 from .structs import F32, I32, Ptr
@@ -128,7 +128,7 @@ def fill_rows(programme: Programme, begin: int, end: int) -> None:
         compute_rows(
             item(programme.kernel, 0), programme.missing_rows, programme.n_missing,
             programme.columns, begin, end,
-            programme.cache, programme.missing_slots, programme.length, False,
+            programme.cache, programme.missing_slots, programme.length, FOR_CACHE,
         )  # fmt: skip
 
 
