@@ -11,7 +11,7 @@ import numpy as np
 from .jobs import IN_ROUNDS, MAX_SET_SIZE, WARP, Bundle, ChipJob, Round
 from .programme import HAIR
 from .reports import machine_of
-from .rounds import bundle_in, fits_whole, n_slots
+from .rounds import bundle_in, fits_whole, n_slots, set_length
 from .smo import stepper
 from .starts import bound_of
 from .structs import F32, F64
@@ -77,17 +77,12 @@ def _steps_up_to(length: int) -> Any:
 _steps = _steps_up_to(MAX_SET_SIZE)
 
 
-@inline
-def _length(count: int) -> int:
-    return (count + WARP - 1) & -WARP
-
-
 @routine
 def _load_matrix(round: Round, bundle: Bundle, first_tile: int, matrix: F32) -> None:
     """Pick the members' columns out of their rows. The diagonal follows the matrix."""
     count, size, width = bundle.n_members, round.set_size, round.tile_width
     rows = at(round.rows, first_tile * size * width)
-    for t in range(0, _length(count), WIDTH):
+    for t in range(0, set_length(count), WIDTH):
         own = load(bundle.members, t)
         place = widen(own) + widen(own // width) * (width * (size - 1))
         for i in range(warp(), count, n_warps()):
@@ -100,7 +95,7 @@ def _load_matrix(round: Round, bundle: Bundle, first_tile: int, matrix: F32) -> 
 @inline
 def _own_memory(job: ChipJob, team: int, place: int) -> F64:
     """Return one warp's β, bounds, gradient and two masks. The matrix follows the last warp's."""
-    room = 7 * _length(item(job.round, 0).set_size) // 2
+    room = 7 * set_length(item(job.round, 0).set_size) // 2
     return at(shared_memory(job.spaces, team), place * room)
 
 
@@ -110,7 +105,7 @@ def _load_problem(round: Round, slot: int, member: int, own: F64) -> float:
     bundle = bundle_in(round, slot, 0)
     chain, p, count = item(bundle.chain, 0), bundle.first + member, bundle.n_members
     problem, machine = item(round.solve.problems, p), machine_of(round.solve, chain, p)
-    length, place = _length(count), problem.cell * round.solve.state_stride
+    length, place = set_length(count), problem.cell * round.solve.state_stride
     bound, g = at(own, length), as_float32(at(own, 2 * length))
     for t in range(0, length, WIDTH):
         index, inside = load(bundle.members, t), positions(t) < count

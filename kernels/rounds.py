@@ -18,7 +18,7 @@ from math import inf
 import numpy as np
 
 from .gram import FOR_ROUNDS, compute_rows, pack
-from .jobs import ROWS_PER_TASK, Bundle, Chain, ChooseJob, GramSpace, Round, RowsJob
+from .jobs import ROWS_PER_TASK, WARP, Bundle, Chain, ChooseJob, GramSpace, Round, RowsJob
 from .loops import fill, padded
 from .structs import F32, I32
 from .team import (
@@ -54,6 +54,12 @@ def n_slots(round: Round, begins: int) -> int:
 @inline
 def bundle_in(round: Round, slot: int, begins: int) -> Bundle:
     return item(round.bundles, slot if begins else round.chosen[slot])
+
+
+@inline
+def set_length(count: int) -> int:
+    """Return the padded length of a working set's arrays."""
+    return (count + WARP - 1) & -WARP
 
 
 @inline
@@ -135,7 +141,7 @@ def run_choose(job: ChooseJob, team: int) -> None:
         else:
             count = _choose(bundle, chain.n, round.set_size, spare)
         sync()
-        for t in range(0, round.set_size, WIDTH):  # the spare places get a row that is finite
+        for t in range(0, set_length(round.set_size), WIDTH):  # spare places get a finite row
             own = where(positions(t) < count, load(members, t), 0)
             store(members, t, own)
             store(bundle.member_rows, t, gather(chain.rows, own))

@@ -148,10 +148,11 @@ class Device(ABC):
 
     def record(self, struct: StructClass, **fields: Any) -> NDArray[Any]:
         """Fill in one structure. A buffer stands for its address, and the caller keeps it alive."""
-        record = np.zeros(1, dtype_of(struct))
-        for name, value in fields.items():
-            record[name] = self.address(value) if getattr(value, "ndim", 0) else value
-        return record
+        values = [
+            self.address(value) if getattr(value := fields.get(name, 0), "ndim", 0) else value
+            for name in struct.__annotations__
+        ]
+        return np.array([tuple(values)], dtype_of(struct))
 
 
 class Launch:
@@ -159,17 +160,13 @@ class Launch:
 
     def __init__(self, device: Device, job: StructClass, teams: Teams, **fields: Any) -> None:
         self._device, self._job, self._teams = device, job, teams
-        self._fields = {
-            name: device.put_records(value)
-            if getattr(value, "dtype", np.dtype(int)).names
-            else value
-            for name, value in fields.items()
-        }
-        record = device.record(job, **self._fields)
         self._flags = device.put(np.zeros(2, np.int32))  # the next task, and whether to stop
-        if "queue" in job.__annotations__:
-            record["queue"] = 0, device.address(self._flags), device.address(self._flags) + 4
-        self._words, self._stop, self._end = device.put_records(record), self._flags[1:], 0
+        first, self._stop, self._end = device.address(self._flags), self._flags[1:], 0
+        for name, value in fields.items():
+            if type(value) is np.ndarray and value.dtype.names:
+                fields[name] = device.put_records(value)
+        self._fields = fields  # which keeps the buffers alive
+        self._words = device.put_records(device.record(job, queue=(0, first, first + 4), **fields))
         self._address = device.address(self._words)
 
     def start(self, n_tasks: float = float("inf")) -> None:

@@ -23,7 +23,7 @@ from .folds import Folds, Pairs
 from .ladders import OWN_GAMMA, Ladder, Ladders, Solution
 from .plan import Shape, make_plan
 from .rounds import Rounds
-from .spaces import SPACE_SHARE, least_budget, solve_spaces
+from .spaces import SPACE_SHARE, least_bytes, solve_spaces
 
 # Another trainer: it returns β for a ladder, (n_folds, n_rungs, the padded variables of all pairs).
 type Proposer = Callable[[Pairs, Folds, Ladder], Buffer]
@@ -67,7 +67,7 @@ def check_room(device: Device, pairs: Pairs, folds: Folds, ladder: Ladder) -> No
     """Refuse a ladder unless one team's work space fits beside its features and solutions."""
     n, operands = int(pairs.variables.n.max()), {own for own, _ in ladder.kernels}
     teams = device.wide if n > device.wide_from else device.narrow
-    space = least_budget(teams, n, max(own.n_features for own in operands))
+    space = least_bytes(teams, n, max(own.n_features for own in operands)) / SPACE_SHARE
     rest = sum(own.least_bytes for own in operands)
     rest += _ladder_bytes(device, pairs, folds, len(ladder.Cs))
     device.require(max(space, rest / (1 - SPACE_SHARE)), "This work")
@@ -88,8 +88,8 @@ class Batch:
         proposer: Proposer | None = None,
     ) -> None:
         self.device, self.pairs, self.folds, self._proposer = device, pairs, folds, proposer
-        first = ladders[0]
-        shape = self.shape = shape_of(device, first, len(first.Cs), proposer)
+        first = ladders.patterns[ladders.pattern[0]]
+        shape = self.shape = shape_of(device, first, int(ladders.n_rungs[0]), proposer)
         self.trainer = "cuml" if shape.starts == "given" else "native"
         self._plan = make_plan(shape, folds)
         self._problems = device.put_records(self._plan.problems)
@@ -149,33 +149,30 @@ class Batch:
         if len(self._plan.problems) > self._plan.run_length and device.narrow.most > 1:
             chains["is_shared"] = device.is_card | (variables.n > jobs.MAX_SHARED_ROWS)
 
-    def _take_states(self) -> Buffer:
-        """Return each problem's β and gradient, which last only as long as ``solve``."""
-        shape = 2, len(self.ladders), len(self._plan.problems), self._stride
+    def _place_states(self) -> None:
+        """Give each problem room for its β and gradient, which last only as long as ``solve``."""
+        device, chains = self.device, self._inputs.host["chains"]
+        shape = 2, len(chains), len(self._plan.problems), self._stride
         n_bytes = 8 * math.prod(shape)
-        return self.device.scratch("states", n_bytes + 8)[:n_bytes].view(np.float64).reshape(shape)
+        states = device.scratch("states", n_bytes)[:n_bytes].view(np.float64).reshape(shape)
+        first = device.address(states) + states.strides[1] * np.arange(len(chains))[:, None]
+        chains["betas"] = first + 8 * self.pairs.variables.first
+        chains["gradients"], self._states = chains["betas"] + states.strides[0], states
 
     def _load_patterns(self, ladders: Ladders) -> None:
-        inputs, (used, place) = self._inputs.host, np.unique(ladders.pattern, return_inverse=True)
-        chains, kernels, own = (
-            inputs["chains"],
-            inputs["kernels"],
-            [ladders.patterns[p] for p in used],
-        )
+        inputs, places = self._inputs.host, dict.fromkeys(ladders.pattern.tolist(), 0)
+        own = [ladders.patterns[pattern] for pattern in places]
+        places.update(zip(places, range(len(places)), strict=True))
+        chains, kernels = inputs["chains"], inputs["kernels"]
+        place = np.array([places[pattern] for pattern in ladders.pattern.tolist()])
         records = [[operands.kernel(f) for operands, f in one.kernels] for one in own]
-        kernels[...] = np.array(records, kernels.dtype)[place]
+        kernels[...] = np.array(records, kernels.dtype).take(place, axis=0)
         inputs["class_weights"][...] = np.array([one.class_weights.T for one in own])[place]
-        chains["tol"] = np.array([[one.tol] for one in own])[place]
-        max_iter = np.array([[one.max_iter] for one in own])[place]
+        limits = np.array([(one.tol, min(one.max_iter, 2**53)) for one in own])[place]
+        chains["tol"], max_iter = limits[:, :1], limits[:, 1:]
         chains["max_steps"] = np.where(max_iter >= 0, max_iter, step_limit(self.pairs.variables.n))
-        states = self._states = self._take_states()
-        first = 8 * self.pairs.variables.first
-        first = (
-            self.device.address(states)
-            + states.strides[1] * np.arange(len(chains))[:, None]
-            + first
-        )
-        chains["betas"], chains["gradients"] = first, first + states.strides[0]
+        if self._is_resumable:
+            self._place_states()
         if self._n_features != (n_features := int(kernels["n_features"].max())):
             self._n_features, self._prepared = n_features, {}
 
@@ -218,8 +215,8 @@ class Batch:
         for teams, tasks in (device.wide, order[:n_wide]), (device.narrow, order[n_wide:]):
             if len(tasks):
                 most = min(teams.most, max(LEAST_SHARERS, teams.most // len(tasks)))
-                n_sharers = np.where(is_shared[tasks], np.minimum(n_left[tasks], most), 1)
-                _, places = np.nonzero(np.arange(n_sharers.max())[:, None] < n_sharers)
+                n_sharers = np.where(is_shared[tasks], n_left[tasks], 1)
+                _, places = (np.arange(most)[:, None] < n_sharers).nonzero()
                 yield teams, int(n[tasks[0]]), tasks[places].astype(np.int32)
 
     def _job_fields(self) -> dict[str, Any]:
@@ -264,9 +261,9 @@ class Batch:
         plan, self._fields = self._plan, self._once("fields", self._job_fields)
         self._on_host: list[NDArray[Any]] = []
         self._n_used.fill(0)
-        n_runs = len(plan.problems) // plan.run_length
-        is_small_fit = n_runs == 1 and self.pairs.variables.n.max() <= jobs.DENSE_ROWS
-        if self.shape.starts == "cold" and not is_small_fit:
+        n_runs, n = len(plan.problems) // plan.run_length, self.pairs.variables.n
+        # One small fit goes to the general solver, which then ends on LIBSVM's very numbers.
+        if self.shape.starts == "cold" and (n_runs > 1 or n.max() > jobs.DENSE_ROWS):
             progress = self._once("rounds", self._lay_out_rounds).run(self._progress)
         else:
             self._progress.fill(0)
@@ -342,7 +339,7 @@ def solve_ladders(
 
     Small batches stay in ``kept``, to be loaded again by a later call.
     """
-    kept = {} if kept is None else kept
+    is_kept, kept = kept is not None, {} if kept is None else kept
 
     def solve_some(waiting: list[int], shape: Shape) -> tuple[list[int], Batch]:
         n_batches = -(-len(waiting) // most_ladders(device, pairs, folds, shape.n_rungs))
@@ -351,8 +348,10 @@ def solve_ladders(
         if is_new := (key := (pairs, folds, shape, len(part))) not in kept:
             check_room(device, pairs, folds, own[0])
         batch = Batch(device, pairs, folds, own, proposer) if is_new else kept.pop(key).load(own)
-        kept[key] = batch.solve()
-        if is_new:
+        batch.solve()
+        if is_kept:
+            kept[key] = batch
+        if is_new and is_kept:
             _prune(kept, device)
         return part, batch
 

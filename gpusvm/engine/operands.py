@@ -53,7 +53,7 @@ def _offset(X: NDArray[Any]) -> NDArray[np.float64] | None:
     """Return the mean row, unless it is too near the origin to cost the products a digit or two."""
     with np.errstate(over="ignore", invalid="ignore"):
         mean = X.mean(axis=0, dtype=float)
-        return mean if float((mean * mean).sum() - 0.99 * _squares(X).mean()) > 0 else None
+        return mean if float((mean * mean).sum() - 0.99 * _squares(X).sum() / len(X)) > 0 else None
 
 
 class Operands:

@@ -1,7 +1,7 @@
 """Sizes each team's work space within the memory budget, and lays it out."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,15 +103,16 @@ def _least_sizes(teams: Teams, n: int, n_features: int) -> tuple[dict[str, int],
     return sizes, rows
 
 
-def least_budget(teams: Teams, n: int, n_features: int) -> float:
-    """Return the budget with which one team can solve a chain of n variables."""
-    return int(_offsets(jobs.SolveSpace, _least_sizes(teams, n, n_features)[0])[-1]) / SPACE_SHARE
+@lru_cache(64)
+def least_bytes(teams: Teams, n: int, n_features: int) -> int:
+    """Return the room in which one team can solve a chain of n variables."""
+    return int(_offsets(jobs.SolveSpace, _least_sizes(teams, n, n_features)[0])[-1])
 
 
 def solve_spaces(device: Device, teams: Teams, n_tasks: int, n: int, n_features: int) -> Work:
     """Lay out the work for chains of up to n variables. The budget sets only the cache's size."""
     (sizes, rows), length = _least_sizes(teams, n, n_features), teams.pad(n)
-    least = int(_offsets(jobs.SolveSpace, sizes)[-1])
+    least = least_bytes(teams, n, n_features)
     n_teams = _n_teams(device, teams, n_tasks, least)
     spare = max(0, int(SPACE_SHARE * device.budget) // n_teams - least - len(rows) * ALIGN) // 4
     for (name, count), share in zip(rows.items(), CACHE_SHARES, strict=True):
