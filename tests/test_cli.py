@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import typer.main
 from typer.testing import CliRunner
 
 import gpusvm
@@ -30,7 +31,8 @@ def tune(tmp_path):
         path = tmp_path / name
         if content is not None:
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return invoke("tune", path, "--target", "kind", "--max-evals", 8, *options)
+        target = [] if "--target" in options else ["--target", "kind"]
+        return invoke("tune", path, *target, "--max-evals", 8, *options)
 
     return run
 
@@ -180,6 +182,17 @@ def test_bad_input_gets_one_line(tune, monkeypatch, content, options, cause):
     result = tune(content, *options)
     assert (result.exit_code, result.stdout) == (1, "")
     assert cause in result.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("command", ["tune", "study", "suite", "predict", "demo"])
+def test_no_option_takes_a_second_value_in_silence(command):
+    options = typer.main.get_command(app).commands[command].params
+    single = [one for one in options if not (one.multiple or getattr(one, "is_flag", True))]
+    assert single
+    for option in single:
+        result = invoke(command, option.opts[0], 1, f"{option.opts[0]}=2")
+        assert result.exit_code == 2
+        assert "takes one value, and is given 2 times" in result.stderr
 
 
 def test_demo(monkeypatch):

@@ -14,6 +14,7 @@ from .options import (
     READING,
     RESULTS,
     SEARCH,
+    Command,
     Json,
     keywords,
     takes,
@@ -31,7 +32,7 @@ Target = Annotated[str, typer.Option(help="The column to predict.", metavar="COL
 Study = StrEnum("Study", "kernels baselines spectra fuzzy markers")
 
 
-@app.command()
+@app.command(cls=Command)
 @takes(COLUMNS, SEARCH, RESULTS, READING, HARDWARE, CLUSTER)
 def tune(
     file: File,
@@ -45,7 +46,7 @@ def tune(
     run_workflow("tune", (file, target), options | own, as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 @takes(COLUMNS, SEARCH, RESULTS, READING, HARDWARE, CLUSTER)
 def study(
     name: Annotated[Study, typer.Argument(help="Which published workflow.")],
@@ -96,7 +97,7 @@ def study(
     run_workflow(name.value, (file, target), options, as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 @takes(RESULTS, HARDWARE, CLUSTER)
 def suite(
     file: Annotated[
@@ -111,7 +112,7 @@ def suite(
     )
 
 
-@app.command()
+@app.command(cls=Command)
 @takes(OVERWRITE, READING, HARDWARE)
 def predict(
     model: Annotated[Path, typer.Argument(help="A model.gpusvm, or the folder that has one.")],
@@ -132,7 +133,7 @@ def predict(
         predict_file(model, file, out, markers, as_json, **keywords(options))
 
 
-@app.command()
+@app.command(cls=Command)
 @takes(HARDWARE)
 def demo(as_json: Json = False, **options: Any) -> None:
     """Tune on handwritten digits, and time the same search in scikit-learn."""
@@ -142,7 +143,7 @@ def demo(as_json: Json = False, **options: Any) -> None:
         answer(run_demo(**options), describe, as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 def doctor(as_json: Json = False) -> None:
     """Show the versions, cores and cards in use, and how to install what is missing."""
     with plain_messages():
