@@ -102,6 +102,15 @@ def test_kernels(tmp_path, monkeypatch):
     assert missed["id"].tolist() == table["id"][missed.index].tolist()
 
 
+def test_the_published_protocol_ranks_by_decision_values(monkeypatch):
+    monkeypatch.setattr("gpusvm.studies.wheat.BUDGETS", {np.inf: (4, 1, 1)})
+    table = TRAITS.assign(y=np.where(X[:, 0] > 0, "tall", "dwarf"))
+    report = studies.kernels(table, "y", metric="roc_auc", as_published=True, **QUICK)
+    published = report.tables["As published"]["AUC"]
+    assert published["as published: linear SVM"] > 0.95
+    assert published["as published: weighted ensemble"] > 0.9
+
+
 def test_baselines(tmp_path):
     report = studies.baselines(LABELLED, "y", out=tmp_path, as_published=True, **QUICK)
     page = check(

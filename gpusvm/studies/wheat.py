@@ -229,16 +229,15 @@ def _as_published(trial: Trial, score: float, budget: int) -> parts.Items:
         )
     X = clone(trial.pipeline(None)[0]).fit_transform(trial.X)
     X, X_test, y, y_test = parts.halves(trial, 0.2, X, y)
-    ranks = [
-        pd.Index(classes).get_indexer(svm.set_params(coef0=0).fit(X, y).predict(X_test))
-        for _, svm in six_kernels()
-    ]
-    found = {
-        name: np.array(classes)[own] for name, own in zip(KERNELS.values(), ranks, strict=True)
-    }
-    weights, k = [np.mean(own == y_test) + 1e-12 for own in found.values()], len(classes)
-    mean_rank = np.average(ranks, axis=0, weights=weights)
-    found[ENSEMBLE] = np.array(classes)[(mean_rank * k / (k - 1)).astype(int).clip(max=k - 1)]
+    models = {KERNELS[name]: svm.set_params(coef0=0).fit(X, y) for name, svm in six_kernels()}
+    found = {name: trial.metric.output(model, X_test) for name, model in models.items()}
+    votes, k = np.array([model.predict(X_test) for model in models.values()]), len(classes)
+    weights = (votes == y_test).mean(axis=1) + 1e-12
+    if trial.metric.ranks:  # the weight of the votes for the class that decision values favour
+        found[ENSEMBLE] = np.average(votes == max(classes), axis=0, weights=weights)
+    else:
+        ranks = np.average([pd.Index(classes).get_indexer(own) for own in votes], 0, weights)
+        found[ENSEMBLE] = np.array(classes)[(ranks * k / (k - 1)).astype(int).clip(max=k - 1)]
     cv = RepeatedStratifiedKFold(
         n_splits=len(trial.cv), n_repeats=1 + 4 * (len(y) <= 500), random_state=trial.seed
     )
@@ -248,7 +247,7 @@ def _as_published(trial: Trial, score: float, budget: int) -> parts.Items:
             SVC(), space, optimizer=name.lower(), max_evals=budget, cv=cv, random_state=trial.seed
         )
         with warnings.catch_warnings(action="ignore"):  # the range is the publication's
-            found[f"RBF SVM tuned by {name}"] = search.fit(X, y).predict(X_test)
+            found[f"RBF SVM tuned by {name}"] = trial.metric.output(search.fit(X, y), X_test)
     scores = {name: trial.metric.value(y_test, own) for name, own in found.items()}
     faults = (
         "Breaks and scaling were learnt from all rows, the ensemble weighted test predictions by"
