@@ -149,9 +149,7 @@ def test_a_study_on_the_cluster(client, monkeypatch, study):
 
 
 SUITE = """
-datasets = [
-    "iris", "diabetes", {file = "t.csv", target = "kind"}, {file = "absent.csv", target = "y"}
-]
+datasets = ["iris", {bundled = "diabetes", classes = 2}, {file = "t.csv", target = "kind"}]
 optimizers = ["pso", "random"]
 max_evals = 8
 folds = 2
@@ -183,9 +181,9 @@ def suite(tmp_path, monkeypatch):
 def test_a_suite_goes_on_past_failures_and_resumes(suite, tmp_path, monkeypatch):
     report = suite(out=tmp_path / "out")
     results = pd.read_csv(tmp_path / "out/results.csv")
-    assert len(results) == 4 * 5 * 2
-    assert set(results.dataset[results.error.notna()]) == {"absent", "diabetes"}
-    assert results.query("dataset == 'diabetes' and model == 'rbf'").score.between(0.2, 0.6).all()
+    assert len(results) == 3 * 5 * 2
+    assert set(results.dataset[results.error.notna()]) == {"diabetes"}  # three priors
+    assert results.query("dataset == 'diabetes' and model == 'rbf'").score.between(0.65, 0.85).all()
     assert {"Mean ranks", "Friedman's test", "Post-hoc tests"} <= set(report.tables)
     with pytest.raises(ValueError, match="made with other model Bayes"):
         suite(SUITE.replace("0.2, 0.3", "0.3, 0.2"), out=tmp_path / "out", resume=True)
@@ -211,11 +209,42 @@ def test_a_suite_on_the_cluster(suite, client):
             "datasets = ['iris']\nmodels = [{estimator = 'os.getcwd'}]",
             "not a scikit-learn estimator",
         ),
+        ("datasets = ['iris']\nmodels = [{estimator = 'absent.Model'}]", "cannot be imported"),
+        ("datasets = [{bundled = 'iris', target = 'y'}]", "takes no target"),
+        ("datasets = ['iris', {file = 'absent.csv', target = 'y'}]", "no file"),
+        ("datasets = ['iris', {bundled = 'wine', drop = 'hues'}]", "wine: There is no column"),
+        ("datasets = ['iris', 'diabetes']\nmetric = 'kappa'", "diabetes: The metric for"),
+        (
+            "datasets = ['iris']\nmodels = ['rbf', {name = 'a', kernel = 'rbf', params = {c = 1}}]",
+            "Model a on iris: Invalid parameter 'c'",
+        ),
+        ("datasets = ['iris']\nmodels = [{kernel = 'rbf', space = {gama = [1]}}]", "key 'gama'"),
+        (
+            "datasets = ['iris', 'diabetes']\nmodels = [{estimator = 'sklearn.svm.SVC'}]",
+            "SVC on diabetes: It is no regressor",
+        ),
+        (
+            "datasets = ['diabetes', 'iris']\nmodels = [{estimator = 'sklearn.svm.SVR'}]",
+            "SVR on iris: It is no classifier",
+        ),
     ],
 )
-def test_a_mistake_in_a_suite(suite, text, cause):
+def test_a_mistake_in_a_suite_is_found_before_any_search(suite, text, cause, monkeypatch):
+    monkeypatch.setattr("gpusvm.search.base.BaseSearch.fit", lambda *_: pytest.fail("it searched"))
     with pytest.raises(ValueError, match=cause):
         suite(text)
+
+
+def test_a_suites_options_are_used_or_refused(suite, tmp_path):
+    codes = np.arange(60) % 6
+    pd.DataFrame({"code": codes, "y": codes % 2}).to_csv(tmp_path / "codes.csv", index=False)
+    text = """
+        datasets = [{file = "codes.csv", target = "y", categorical = "all"}]
+        models = [{estimator = "sklearn.linear_model.LogisticRegression"}]
+    """
+    assert suite(text).results.score.min() == 1  # which no line through the codes reaches
+    with pytest.raises(ValueError, match="does not take metric or seed"):
+        suite(text, metric="kappa", seed=3)
 
 
 def test_the_example_suite(suite):

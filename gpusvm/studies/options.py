@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from math import isfinite
 from os import PathLike
 from typing import Any
 
@@ -47,16 +48,29 @@ class Options:
     client: Any = None
 
     def __post_init__(self) -> None:
+        for name in "drop", "categorical", "numeric", "thresholds":
+            if isinstance(value := getattr(self, name), str | int | float):
+                setattr(self, name, [value])
         check_choice("task", self.task, "auto", "classification", "regression")
         check_count("seed", self.seed, 0)
         for name, least in {"classes": 2, "folds": 2, "max_evals": 1, "patience": 1}.items():
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), least)
+        if self.max_time is not None and not self.max_time > 0:
+            raise ValueError(f"max_time must be a positive number of seconds; got {self.max_time}.")
         make_optimizer(self.optimizer or "pso")
         self.thresholds = sorted(set(map(float, self.thresholds)))
+        if not all(map(isfinite, self.thresholds)):
+            raise ValueError(f"thresholds must be finite numbers; got {self.thresholds}.")
         if bool(self.classes) + bool(self.thresholds) + (self.task == "regression") > 1:
             raise ValueError("Choose one of --classes, --thresholds and --task regression.")
         self.limits()
+
+    def refuse(self, owner: str, *names: str) -> None:
+        """Raise if any of these options, which ``owner`` has no use for, was given."""
+        usual = Options()
+        if given := [n for n in names if (getattr(self, n) or None) != (getattr(usual, n) or None)]:
+            raise ValueError(f"{owner} does not take {' or '.join(given)}.")
 
     def limits(self) -> Limits:
         return Limits(None, self.memory_limit, self.device_memory_limit, self.device, self.trainer)

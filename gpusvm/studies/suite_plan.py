@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, cast
+from typing import Any
 
 import pandas as pd
 import scipy.stats
 import sklearn.datasets
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from gpusvm.kernels.jobs import KINDS
 from gpusvm.optimizers import make_optimizer
@@ -51,6 +51,8 @@ class Source:
     @classmethod
     def of(cls, entry: Any, folder: Path, metric: str | None) -> "Source":
         entry = {"bundled": entry} if isinstance(entry, str) else entry
+        if "bundled" in entry and (unused := {"file", "target", *_READING} & set(entry)):
+            raise ValueError(f"A bundled data set takes no {' or '.join(sorted(unused))}.")
         _known("A data set", entry, "name", "bundled", "file", "target", *_READING, *_COLUMNS)
         options: dict[str, Any] = {"metric": metric} | {
             key: entry[key] for key in _COLUMNS & set(entry)
@@ -92,7 +94,18 @@ class Model:
         check_choice("A model's kernel", entry.get("kernel", "rbf"), *KINDS)
         self = cls(**{"name": entry.get("kernel") or entry["estimator"].rpartition(".")[2]} | entry)
         self._own_space()
+        if self.estimator:
+            self._kind()
         return self
+
+    def _kind(self) -> Any:
+        try:
+            kind = resolve_name(self.estimator)
+        except (ImportError, AttributeError) as error:
+            raise ValueError(f"{self.estimator} cannot be imported: {error}.") from None
+        if not (inspect.isclass(kind) and issubclass(kind, BaseEstimator)):
+            raise ValueError(f"{self.estimator} is not a scikit-learn estimator.")
+        return kind
 
     @property
     def is_tuned(self) -> bool:
@@ -118,14 +131,27 @@ class Model:
         if self.kernel:
             model, space = svm_space(trial, self.kernel)
         else:
-            kind: Any = resolve_name(self.estimator)
-            if not (inspect.isclass(kind) and issubclass(kind, BaseEstimator)):
-                raise ValueError(f"{self.estimator} is not a scikit-learn estimator.")
-            model, space = cast(Any, kind)(), {}
+            model, space = self._kind()(), {}
             if "random_state" in model.get_params():
                 model.set_params(random_state=trial.seed)
         space = {n: s for n, s in space.items() if n.removeprefix("model__") not in self.params}
         return model.set_params(**self.params), space | self._own_space()
+
+    def check(self, trial: Trial) -> None:
+        """Refuse a model that does not suit the target, or lacks a parameter of its space."""
+        model, _ = self.build(trial)
+        _known("Its space", self.space, *model.get_params())
+        if trial.classes and not is_classifier(model):
+            raise ValueError("It is no classifier, and the target holds classes.")
+        if not trial.classes and not is_regressor(model):
+            raise ValueError(
+                "It is no regressor, and the target is continuous. Cut that with classes or "
+                "thresholds, or give the data set a suite of its own."
+            )
+        if trial.metric.ranks and not any(
+            hasattr(model, method) for method in ("decision_function", "predict_proba")
+        ):
+            raise ValueError(f"It gives no scores for {trial.metric.label} to rank.")
 
 
 @dataclass

@@ -25,6 +25,10 @@ from .suite_plan import Plan
 from .trial import Trial
 
 UNTUNED = "none"
+NOT_TAKEN = (
+    "reading", "metric", "folds", "optimizer", "max_evals", "seed", "published_budgets",
+    "as_published",
+)  # fmt: skip
 COLUMNS = "metric", "score", "cv_score", "seconds", "n_evals", "best_params", "device", "error"
 
 
@@ -65,19 +69,27 @@ def _run(plan: Plan, data: dict[str, Dataset], session: Session, job: Job) -> di
     }
 
 
-def _load(plan: Plan, session: Session) -> tuple[dict[str, Dataset], dict[str, str]]:
-    """Return the data sets that can be used, and why the others cannot."""
-    data, errors = {}, {}
+def _load(plan: Plan, session: Session) -> dict[str, Dataset]:
+    """Read every data set, and report all of the plan's mistakes before any search."""
+    data, mistakes = {}, []
     for source in plan.datasets:
         own = session.varied(**source.options, seed=plan.seeds[0], folds=plan.inner_folds)
         own.source = source.name
         try:
-            found = own.dataset(source.table(), source.target)
-            Trial(found, own, outer=(0, plan.folds)).examine()
-            data[source.name] = found
-        except (ValueError, OSError) as error:
-            errors[source.name] = f"{type(error).__name__}: {error}"
-    return data, errors
+            data[source.name] = own.dataset(source.table(), source.target)
+            trial = Trial(data[source.name], own, outer=(0, plan.folds))
+        except (ValueError, TypeError, OSError) as error:
+            mistakes.append(f"Data set {source.name}: {error}")
+            continue
+        trial.examine()
+        for model in plan.models:
+            try:
+                model.check(trial)
+            except (ValueError, TypeError) as error:
+                mistakes.append(f"Model {model.name} on {source.name}: {error}")
+    if mistakes:
+        raise ValueError(f"{session.source} cannot be run. {' '.join(mistakes)}")
+    return data
 
 
 def _check_checkpoint(plan: Plan, data: dict[str, Dataset], session: Session) -> None:
@@ -85,9 +97,9 @@ def _check_checkpoint(plan: Plan, data: dict[str, Dataset], session: Session) ->
     session.claim("folds", folds=plan.folds, inner_folds=plan.inner_folds)
     settings = {f"model {one.name}": describe(one) for one in plan.models}
     for source in plan.datasets:
-        if found := data.get(source.name):
-            content = digest(found.features, found.target, found.groups)
-            settings[f"data set {source.name}"] = f"#{content} {describe(source.options)}"
+        found = data[source.name]
+        content = digest(found.features, found.target, found.groups)
+        settings[f"data set {source.name}"] = f"#{content} {describe(source.options)}"
     for name, value in settings.items():
         session.claim(name, **{name: value})
 
@@ -216,7 +228,8 @@ def suite(path: str | PathLike[str], **options: Any) -> Report:
     """Run the suite that a TOML file describes. A search that fails does not stop the others."""
     plan = Plan.read(Path(path))
     with Session("suite", path, Options(**options)) as session:
-        data, errors = _load(plan, session)
+        session.options.refuse("A suite, whose file sets its searches,", *NOT_TAKEN)
+        data = _load(plan, session)
         _check_checkpoint(plan, data, session)
         every = [
             Job(source.name, model.name, optimizer, seed, fold)
@@ -226,14 +239,11 @@ def suite(path: str | PathLike[str], **options: Any) -> Report:
             for seed in plan.seeds
             for fold in range(plan.folds)
         ]
-        jobs = {repr((*job, plan.max_evals)): job for job in every if job.dataset in data}
+        jobs = {repr((*job, plan.max_evals)): job for job in every}
         found = run_jobs(
             session, "Searches", partial(_run, plan, data, session), jobs, in_turn=True
         )
-        outcomes = dict(zip(jobs.values(), found, strict=True))
-        rows = [
-            job._asdict() | (outcomes.get(job) or {"error": errors[job.dataset]}) for job in every
-        ]
+        rows = [job._asdict() | outcome for job, outcome in zip(every, found, strict=True)]
         results = (
             pd.DataFrame(rows)
             .reindex(columns=[*Job._fields, *COLUMNS, "sign"])

@@ -24,6 +24,7 @@ def tune(
     """
     with Session("tune", data, Options(**options)) as session:
         own = session.options
+        own.refuse("tune", "as_published", "published_budgets")
         trial = Trial(session.dataset(data, target), session)
         svm, space = svm_space(trial, kernel)
         trial.begin(kernel=kernel)
