@@ -225,7 +225,7 @@ def test_the_kept_checkpoint_resumes(path, solved):
 @posix
 def test_a_study_is_killed_and_resumed(tmp_path, monkeypatch):
     monkeypatch.setattr("gpusvm.report.page.draw", lambda *_: {"image": ""})
-    monkeypatch.setattr("gpusvm.studies.verdict.N_SHUFFLES", 3)
+    monkeypatch.setattr("gpusvm.studies.sections.verdict.N_SHUFFLES", 3)
     (tmp_path / "t.csv").write_text(CLEAN)
     command = "study", "fuzzy", tmp_path / "t.csv", "--target", "kind", "--max-evals", 8
     command += "--folds", 2, "--json", "--resume", "--out"

@@ -141,7 +141,7 @@ def test_the_command_takes_a_scheduler(client, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("study", [studies.markers, studies.baselines])
 def test_a_study_on_the_cluster(client, monkeypatch, study):
-    monkeypatch.setattr("gpusvm.studies.verdict.N_SHUFFLES", 3)
+    monkeypatch.setattr("gpusvm.studies.sections.verdict.N_SHUFFLES", 3)
     table = pd.DataFrame(X[:60] > 0).astype(int).assign(y=X[:60].sum(axis=1))
     options = {"max_evals": 4, "folds": 2, "verbose": False}
     here, there = (study(table, "y", client=one, **options) for one in (None, client))

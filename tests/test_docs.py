@@ -13,7 +13,7 @@ import pytest
 import typer.main
 
 from gpusvm.cli.app import app
-from gpusvm.studies.suite_plan import Plan
+from gpusvm.studies.suite.plan import Plan
 
 ROOT = Path(__file__).parents[1]
 PAGES = {

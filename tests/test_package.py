@@ -47,8 +47,8 @@ LAYERS = [
 
 def test_imports_run_one_way():
     depth = {name: place for place, layer in enumerate(LAYERS) for name in layer.split()}
-    for path in [*ROOT.glob("gpusvm/*/*.py"), *ROOT.glob("kernels/*.py")]:
-        own = path.parent.name
+    for path in [*ROOT.glob("gpusvm/*/**/*.py"), *ROOT.glob("kernels/*.py")]:
+        own = path.relative_to(ROOT).as_posix().removeprefix("gpusvm/").partition("/")[0]
         for other in re.findall(
             r"^\s*(?:from|import) gpusvm\.(\w+)", path.read_text("utf-8"), re.M
         ):

@@ -15,8 +15,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from gpusvm.features.encoder import TableEncoder
 from gpusvm.search.replicates import find_units, split_units
 from gpusvm.studies.options import Options
+from gpusvm.studies.protocol.trial import Trial
 from gpusvm.studies.session import Session
-from gpusvm.studies.trial import Trial
 from gpusvm.tables.giveaways import find_giveaways
 from gpusvm.tables.joining import join_markers
 from gpusvm.tables.model import Schema, TableModel

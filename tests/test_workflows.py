@@ -13,8 +13,11 @@ from sklearn.model_selection import cross_validate
 
 from gpusvm import load, read_table, studies
 from gpusvm.report.document import Figure
-from gpusvm.studies.dry_bean import leaderboard
-from gpusvm.studies.metrics import FOR_CLASSES, FOR_NUMBERS, Resampler
+from gpusvm.stats.metrics import FOR_CLASSES, FOR_NUMBERS, Resampler
+from gpusvm.studies.baselines import study as baselines_study
+from gpusvm.studies.baselines.study import leaderboard
+from gpusvm.studies.kernels import study as kernels_study
+from gpusvm.studies.spectra import study as spectra_study
 
 from .cases import clouds
 from .test_roles import trial_of
@@ -30,7 +33,7 @@ LABELLED = TRAITS.assign(y=np.array(["<b>oat", "=rye", "_$e^$"])[y])
 @pytest.fixture(autouse=True)
 def small_pictures(monkeypatch):
     monkeypatch.setattr("gpusvm.report.page.DPI", 30)
-    monkeypatch.setattr("gpusvm.studies.verdict.N_SHUFFLES", 19)
+    monkeypatch.setattr("gpusvm.studies.sections.verdict.N_SHUFFLES", 19)
 
 
 class Tags(HTMLParser):
@@ -78,7 +81,7 @@ def check(report, folder, table, *titles):
 
 
 def test_kernels(tmp_path, monkeypatch):
-    monkeypatch.setattr("gpusvm.studies.wheat.BUDGETS", {np.inf: (9, 2, 1)})
+    monkeypatch.setattr(kernels_study, "BUDGETS", {np.inf: (9, 2, 1)})
     table = TRAITS.assign(y=X[:, 0] + X[:, 1] + np.random.default_rng(0).normal(size=100))
     report = studies.kernels(
         table, "y", out=tmp_path, as_published=True, **QUICK | {"max_evals": 9}
@@ -103,7 +106,7 @@ def test_kernels(tmp_path, monkeypatch):
 
 
 def test_the_published_protocol_ranks_by_decision_values(monkeypatch):
-    monkeypatch.setattr("gpusvm.studies.wheat.BUDGETS", {np.inf: (4, 1, 1)})
+    monkeypatch.setattr(kernels_study, "BUDGETS", {np.inf: (4, 1, 1)})
     table = TRAITS.assign(y=np.where(X[:, 0] > 0, "tall", "dwarf"))
     report = studies.kernels(table, "y", metric="roc_auc", as_published=True, **QUICK)
     published = report.tables["As published"]["AUC"]
@@ -134,7 +137,7 @@ def test_the_leaderboard_equals_cross_validate(monkeypatch):
         LinearDiscriminantAnalysis(),
         trial_of(LABELLED.assign(y=np.roll(y, 1) * (X[:, 0] > 0))),
     )
-    monkeypatch.setattr("gpusvm.studies.dry_bean.fourteen", lambda _: {"LDA": model, "twin": model})
+    monkeypatch.setattr(baselines_study, "fourteen", lambda _: {"LDA": model, "twin": model})
     found = leaderboard(trial, [])[0][0].frame.loc["LDA"]
     names = {
         "accuracy": "accuracy",
@@ -157,7 +160,7 @@ def spectra(target):
 
 
 def test_spectra(tmp_path, monkeypatch):
-    monkeypatch.setattr("gpusvm.studies.sorghum.DIMENSIONS", (2, 4))
+    monkeypatch.setattr(spectra_study, "DIMENSIONS", (2, 4))
     table = spectra(y[:60]).assign(moisture=X[:60, 0])
     report = studies.spectra(
         table, "y", out=tmp_path, as_published=True, **QUICK | {"max_evals": 12}
@@ -178,7 +181,7 @@ def test_spectra(tmp_path, monkeypatch):
 
 
 def test_spectra_of_a_number_that_they_do_not_tell(monkeypatch):
-    monkeypatch.setattr("gpusvm.studies.sorghum.DIMENSIONS", (3,))
+    monkeypatch.setattr(spectra_study, "DIMENSIONS", (3,))
     summary = studies.spectra(
         spectra(np.sin(np.arange(60) ** 2)), "y", **QUICK | {"max_evals": 12}
     ).summary

@@ -3,13 +3,13 @@
 The keywords of each function are the fields of ``Options``, which are the commands' options.
 """
 
-from .barley import markers
-from .dry_bean import baselines
+from .baselines.study import baselines
+from .fuzzy.study import fuzzy
+from .kernels.study import kernels
+from .markers.study import markers
 from .options import Options
-from .sorghum import spectra
-from .soybean import fuzzy
-from .suites import suite
-from .tuning import tune
-from .wheat import kernels
+from .spectra.study import spectra
+from .suite.run import suite
+from .tune import tune
 
 __all__ = ["Options", "baselines", "fuzzy", "kernels", "markers", "spectra", "suite", "tune"]

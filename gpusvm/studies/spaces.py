@@ -9,7 +9,7 @@ from gpusvm import SVC, SVR
 from gpusvm.kernels.jobs import KINDS
 from gpusvm.parameters import check_choice
 
-from .trial import Trial
+from .protocol.trial import Trial
 
 # C, and γ times the number of columns, which squared distances and products grow with.
 RANGES = {

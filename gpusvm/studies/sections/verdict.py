@@ -12,9 +12,8 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from gpusvm.report.page import number
 from gpusvm.report.style import sample
 from gpusvm.search.task import Rows
-
-from .metrics import TAIL, Resampler
-from .trial import Choice, Trial
+from gpusvm.stats.metrics import TAIL, Resampler
+from gpusvm.studies.protocol.trial import Choice, Trial
 
 N_SHUFFLES, SHUFFLED_ROWS, SCORED_ROWS = 99, 300, 3000
 MOST_RANKED, RANKED_ROWS = 120, 1000

@@ -11,16 +11,16 @@ from sklearn.neural_network import MLPClassifier
 from gpusvm import NeuroFuzzyClassifier
 from gpusvm.features import CuckooSelector
 from gpusvm.report.document import Report, Section, Table
+from gpusvm.studies.options import Options
+from gpusvm.studies.protocol.trial import Choice, Trial
+from gpusvm.studies.sections import parts
+from gpusvm.studies.sections.conclusion import conclude
+from gpusvm.studies.sections.verdict import Verdict
+from gpusvm.studies.session import Session, Source
+from gpusvm.studies.spaces import svm_space
 from gpusvm.tables.names import listed
 
-from . import parts
-from .conclusion import conclude
-from .fuzzy_parts import learning_curves, readable_rules, selection
-from .options import Options
-from .session import Session, Source
-from .spaces import svm_space
-from .trial import Choice, Trial
-from .verdict import Verdict
+from .sections import learning_curves, readable_rules, selection
 
 FUZZY, PERCEPTRON, HYBRID = "neuro-fuzzy classifier", "perceptron", "hybrid SVM"
 MAX_EVALS = 60

@@ -12,10 +12,10 @@ from gpusvm.report import score_charts
 from gpusvm.report.document import Report, Section, Table
 from gpusvm.report.page import number
 from gpusvm.storage.files import versions
+from gpusvm.studies.protocol.trial import Trial
 from gpusvm.tables.model import TableModel
 
 from . import parts
-from .trial import Trial
 from .verdict import SHUFFLED_ROWS, Verdict
 
 

@@ -12,16 +12,16 @@ from sklearn.decomposition import PCA
 from gpusvm import SVC
 from gpusvm.report import data_charts
 from gpusvm.report.document import Report, Section
+from gpusvm.stats.metrics import Metric, class_scores
+from gpusvm.studies.options import Options
+from gpusvm.studies.protocol.trial import Choice, Trial
+from gpusvm.studies.sections import parts
+from gpusvm.studies.sections.conclusion import conclude
+from gpusvm.studies.sections.verdict import Verdict
+from gpusvm.studies.session import Session, Source
+from gpusvm.studies.spaces import svm_name, svm_space
 
-from . import parts
 from .classifiers import fourteen
-from .conclusion import conclude
-from .metrics import Metric, class_scores
-from .options import Options
-from .session import Session, Source
-from .spaces import svm_name, svm_space
-from .trial import Choice, Trial
-from .verdict import Verdict
 
 N_COMPONENTS, GAMMA, MAX_EVALS = 8, 0.0999, 40
 KERNELS = "linear", "poly", "rbf"

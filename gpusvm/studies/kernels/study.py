@@ -15,17 +15,16 @@ from gpusvm.optimizers import DE, GA, PSO
 from gpusvm.report import data_charts
 from gpusvm.report.document import Report, Section, Table
 from gpusvm.stats import class_metrics, compare_models
-
-from . import parts
-from .conclusion import conclude
-from .dry_bean import leaderboard
-from .metrics import FOR_CLASSES
-from .options import Options
-from .session import Session, Source
-from .spaces import as_grid, svm_name, svm_space
-from .target import cut, jenks_breaks
-from .trial import Choice, Trial
-from .verdict import Verdict
+from gpusvm.stats.metrics import FOR_CLASSES
+from gpusvm.studies.baselines.study import leaderboard
+from gpusvm.studies.options import Options
+from gpusvm.studies.protocol.trial import Choice, Trial
+from gpusvm.studies.sections import parts
+from gpusvm.studies.sections.conclusion import conclude
+from gpusvm.studies.sections.verdict import Verdict
+from gpusvm.studies.session import Session, Source
+from gpusvm.studies.spaces import as_grid, svm_name, svm_space
+from gpusvm.studies.target import cut, jenks_breaks
 
 KERNELS = {"linear": "linear SVM", "rbf": "RBF SVM", "sigmoid": "sigmoid SVM"}
 KERNELS |= {f"poly{degree}": f"degree-{degree} SVM" for degree in (1, 2, 3)}

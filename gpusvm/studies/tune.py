@@ -4,13 +4,13 @@ from typing import Any
 
 from gpusvm.report.document import Report, Section
 
-from . import parts
-from .conclusion import candidates, conclude, summarise
 from .options import Options
+from .protocol.trial import Trial
+from .sections import parts
+from .sections.conclusion import candidates, conclude, summarise
+from .sections.verdict import Verdict
 from .session import Session, Source
 from .spaces import svm_name, svm_space
-from .trial import Trial
-from .verdict import Verdict
 
 MAX_EVALS = 100
 

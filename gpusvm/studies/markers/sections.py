@@ -9,12 +9,12 @@ from sklearn.base import clone
 from gpusvm.report import score_charts
 from gpusvm.report.document import Report, Section, Table
 from gpusvm.report.page import number
+from gpusvm.stats.metrics import FOR_CLASSES, FOR_NUMBERS
+from gpusvm.studies.protocol.trial import Choice, Trial
+from gpusvm.studies.sections import parts
+from gpusvm.studies.sections.verdict import Verdict
 
-from . import parts
-from .marker_models import selectors
-from .metrics import FOR_CLASSES, FOR_NUMBERS
-from .trial import Choice, Trial
-from .verdict import Verdict
+from .models import selectors
 
 N_RANKED = 20
 Cell = tuple[str, str, str]  # inputs, selector, model

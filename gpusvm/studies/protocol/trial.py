@@ -17,16 +17,15 @@ from gpusvm.devices import Limits
 from gpusvm.features.encoder import TableEncoder
 from gpusvm.search.replicates import LEAST_COLUMNS, find_units, split_units
 from gpusvm.search.task import Rows, Split, last_step
+from gpusvm.stats.metrics import find_metric
+from gpusvm.studies.options import Options
+from gpusvm.studies.session import Session
+from gpusvm.studies.target import as_classes, is_continuous, learn_target, quantile_bins
 from gpusvm.sweeps.fingerprints import describe, digest
 from gpusvm.tables.giveaways import find_giveaways
 from gpusvm.tables.model import Schema
 from gpusvm.tables.names import listed
 from gpusvm.tables.roles import MOST_CODES, Dataset
-
-from .metrics import find_metric
-from .options import Options
-from .session import Session
-from .target import as_classes, is_continuous, learn_target, quantile_bins
 
 
 class Choice(NamedTuple):

@@ -9,22 +9,22 @@ import pandas as pd
 from sklearn.base import clone
 
 from gpusvm.report.document import Report, Section, Table
+from gpusvm.studies.jobs import run_jobs
+from gpusvm.studies.options import Options
+from gpusvm.studies.protocol.trial import Choice, Trial, choice_of
+from gpusvm.studies.sections import parts
+from gpusvm.studies.sections.conclusion import conclude
+from gpusvm.studies.sections.verdict import Verdict
+from gpusvm.studies.session import Session, Source
+from gpusvm.studies.spaces import as_grid
 from gpusvm.sweeps.checkpoint import Mismatch
 from gpusvm.sweeps.fingerprints import digest
 from gpusvm.tables.names import find_name
 from gpusvm.tables.roles import Dataset, as_text
 
-from . import parts
-from .conclusion import conclude
-from .jobs import run_jobs
-from .marker_models import SVM, models, selectors
-from .marker_parts import Cell, by_input, by_selector, overview, per_line, ranked_markers
-from .marker_tables import with_markers
-from .options import Options
-from .session import Session, Source
-from .spaces import as_grid
-from .trial import Choice, Trial, choice_of
-from .verdict import Verdict
+from .columns import with_markers
+from .models import SVM, models, selectors
+from .sections import Cell, by_input, by_selector, overview, per_line, ranked_markers
 
 MOST_ROWS, MOST_LEVELS = 20_000, 100
 

@@ -17,11 +17,10 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from gpusvm.kernels.jobs import KINDS
 from gpusvm.optimizers import make_optimizer
 from gpusvm.parameters import check_choice, check_count
+from gpusvm.studies.options import Options
+from gpusvm.studies.protocol.trial import Trial
+from gpusvm.studies.spaces import svm_space
 from gpusvm.tables.reading import read_table
-
-from .options import Options
-from .spaces import svm_space
-from .trial import Trial
 
 BUNDLED = "iris", "wine", "breast_cancer", "digits", "diabetes"
 DISTRIBUTIONS = {

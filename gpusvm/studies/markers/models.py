@@ -13,9 +13,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
 from gpusvm.features import MRMR, BinnedTest, ReliefF
-
-from .spaces import svm_space
-from .trial import Trial
+from gpusvm.studies.protocol.trial import Trial
+from gpusvm.studies.spaces import svm_space
 
 SVM, COUNT = "SVM", "encode__selector__n_features_to_select"
 COUNTS = 2, 3, 5, 8, 12, 20, 35, 60, 100

@@ -12,9 +12,8 @@ from gpusvm.features import MRMR
 from gpusvm.features.encoder import TableEncoder
 from gpusvm.report import score_charts
 from gpusvm.report.document import Figure, Table
-
-from . import parts
-from .trial import Choice, Trial
+from gpusvm.studies.protocol.trial import Choice, Trial
+from gpusvm.studies.sections import parts
 
 N_SIZES, MOST_TERMS = 10, 5
 

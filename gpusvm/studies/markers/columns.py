@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 
 from gpusvm.search.replicates import find_units
+from gpusvm.studies.session import Session, Source
 from gpusvm.tables.joining import join_markers
 from gpusvm.tables.roles import Dataset, named_columns
-
-from .session import Session, Source
 
 LEAST_MARKERS = 20  # with fewer, two lines can share a profile by chance
 

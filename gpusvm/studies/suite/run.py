@@ -12,17 +12,17 @@ import pandas as pd
 from gpusvm.report import score_charts
 from gpusvm.report.document import Report, Section, Table
 from gpusvm.stats import rank_methods
+from gpusvm.studies.jobs import run_jobs
+from gpusvm.studies.options import Options
+from gpusvm.studies.protocol.trial import Trial
+from gpusvm.studies.sections import parts
+from gpusvm.studies.sections.conclusion import software
+from gpusvm.studies.session import Session
 from gpusvm.sweeps.checkpoint import CheckpointError
 from gpusvm.sweeps.fingerprints import describe, digest
 from gpusvm.tables.roles import Dataset
 
-from . import parts
-from .conclusion import software
-from .jobs import run_jobs
-from .options import Options
-from .session import Session
-from .suite_plan import Plan
-from .trial import Trial
+from .plan import Plan
 
 UNTUNED = "none"
 NOT_TAKEN = (

@@ -13,10 +13,9 @@ from gpusvm.report import data_charts, score_charts
 from gpusvm.report.document import Figure, Table
 from gpusvm.report.page import number
 from gpusvm.stats import class_metrics, compare_models
-
-from .metrics import FOR_NUMBERS, class_scores
-from .target import cut
-from .trial import Choice, Trial
+from gpusvm.stats.metrics import FOR_NUMBERS, class_scores
+from gpusvm.studies.protocol.trial import Choice, Trial
+from gpusvm.studies.target import cut
 
 Items = list[Table | Figure | str]
 ASIDE = "Held-out scores describe; they took no part in the choice."

@@ -19,16 +19,16 @@ from gpusvm.features import DOSC, ClassicalMDS, LaplacianEigenmaps
 from gpusvm.features.encoder import SpreadScaler
 from gpusvm.optimizers import CoarseToFine
 from gpusvm.report.document import Report, Section
+from gpusvm.studies.options import Options
+from gpusvm.studies.protocol.trial import Choice, Trial
+from gpusvm.studies.sections import parts
+from gpusvm.studies.sections.conclusion import conclude
+from gpusvm.studies.sections.verdict import Verdict
+from gpusvm.studies.session import Session, Source
 from gpusvm.tables.names import listed
 from gpusvm.tables.roles import Dataset
 
-from . import parts
-from .conclusion import conclude
-from .options import Options
-from .session import Session, Source
-from .spectra_parts import corrected_spectra, diagnostics, reductions, score_grids
-from .trial import Choice, Trial
-from .verdict import Verdict
+from .sections import corrected_spectra, diagnostics, reductions, score_grids
 
 MOST_ROWS, LEAST_CHANNELS = 5000, 10  # every step takes time in the cube of the rows
 REDUCTIONS = {

@@ -10,10 +10,9 @@ from sklearn.base import clone
 from gpusvm.report import data_charts, score_charts
 from gpusvm.report.document import Figure, Table
 from gpusvm.stats import nonlinearity_tests
-
-from . import parts
-from .trial import Choice, Trial
-from .verdict import Verdict
+from gpusvm.studies.protocol.trial import Choice, Trial
+from gpusvm.studies.sections import parts
+from gpusvm.studies.sections.verdict import Verdict
 
 
 def _grid(trial: Trial, choice: Choice, rows: str, columns: str) -> pd.DataFrame:

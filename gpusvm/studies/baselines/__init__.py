@@ -1,0 +1,1 @@
+"""The dry bean study."""

@@ -1,0 +1,1 @@
+"""Suites of data sets, models, optimisers and seeds."""
