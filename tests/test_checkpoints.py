@@ -225,10 +225,10 @@ def test_the_kept_checkpoint_resumes(path, solved):
 @posix
 def test_a_study_is_killed_and_resumed(tmp_path, monkeypatch):
     monkeypatch.setattr("gpusvm.report.page.draw", lambda *_: {"image": ""})
-    monkeypatch.setattr("gpusvm.studies.sections.verdict.N_SHUFFLES", 3)
+    monkeypatch.setattr("gpusvm.studies.protocol.shuffles.N_SHUFFLES", 3)
     (tmp_path / "t.csv").write_text(CLEAN)
     command = "study", "fuzzy", tmp_path / "t.csv", "--target", "kind", "--max-evals", 8
-    command += "--folds", 2, "--json", "--resume", "--out"
+    command += "--folds", 2, "--repeats", 0, "--json", "--resume", "--out"
     with start("-m", "gpusvm", *command, tmp_path / "killed") as process:
         assert any("on all features" in line for line in process.stderr)
         process.kill()
@@ -241,7 +241,17 @@ def test_a_study_is_killed_and_resumed(tmp_path, monkeypatch):
 def test_a_command_resumes(tmp_path, solved, monkeypatch):
     (tmp_path / "t.csv").write_text(CLEAN)
     monkeypatch.setattr("gpusvm.report.page.DPI", 30)
-    command = "tune", tmp_path / "t.csv", "--target", "kind", "--max-evals", 40, "--json"
+    command = (
+        "tune",
+        tmp_path / "t.csv",
+        "--target",
+        "kind",
+        "--max-evals",
+        40,
+        "--repeats",
+        1,
+        "--json",
+    )
     expected, score = answer(invoke(*command)), Evaluator.__call__
 
     def interrupted(self, candidates):

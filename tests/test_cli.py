@@ -32,7 +32,7 @@ def tune(tmp_path):
         if content is not None:
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
         target = [] if "--target" in options else ["--target", "kind"]
-        return invoke("tune", path, *target, "--max-evals", 8, *options)
+        return invoke("tune", path, *target, "--max-evals", 8, "--repeats", 1, *options)
 
     return run
 

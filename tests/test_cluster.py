@@ -16,6 +16,7 @@ from gpusvm.devices import Limits, open_device
 from gpusvm.stats import rank_methods
 from gpusvm.sweeps import cluster
 
+from .protocol import replicates
 from .sweeping import ROOT, SEARCHES, X, assert_same_results, n_stored, y
 from .test_cli import CLEAN, answer, invoke
 
@@ -141,9 +142,9 @@ def test_the_command_takes_a_scheduler(client, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("study", [studies.markers, studies.baselines])
 def test_a_study_on_the_cluster(client, monkeypatch, study):
-    monkeypatch.setattr("gpusvm.studies.sections.verdict.N_SHUFFLES", 3)
+    monkeypatch.setattr("gpusvm.studies.protocol.shuffles.N_SHUFFLES", 3)
     table = pd.DataFrame(X[:60] > 0).astype(int).assign(y=X[:60].sum(axis=1))
-    options = {"max_evals": 4, "folds": 2, "verbose": False}
+    options = {"max_evals": 4, "folds": 2, "repeats": 0, "verbose": False}
     here, there = (study(table, "y", client=one, **options) for one in (None, client))
     pd.testing.assert_frame_equal(here.results, there.results)
 
@@ -245,6 +246,28 @@ def test_a_suites_options_are_used_or_refused(suite, tmp_path):
     assert suite(text).results.score.min() == 1  # which no line through the codes reaches
     with pytest.raises(ValueError, match="does not take metric or seed"):
         suite(text, metric="kappa", seed=3)
+
+
+def test_a_suite_names_every_method_in_a_tie(suite):
+    twins = ", ".join(f"{{name = '{name}', estimator = 'sklearn.svm.SVC'}}" for name in "ab")
+    dummy = "{estimator = 'sklearn.dummy.DummyClassifier'}"
+    text = f"datasets = ['iris']\nseeds = {[*range(8)]}\nfolds = 2\nmodels = [{twins}, {dummy}]"
+    first, second, *_ = suite(text).answer
+    assert first.startswith("a and b tie for the best mean rank")
+    assert "p < 0.001" in second
+
+
+def test_a_suite_holds_out_the_units_that_tune_would(suite, tmp_path):
+    replicates(np.random.default_rng(0))[0].to_csv(tmp_path / "copies.csv", index=False)
+    text = """
+        datasets = [
+            {file = "copies.csv", target = "y"},
+            {file = "copies.csv", target = "y", group = "none", name = "rows"},
+        ]
+        models = [{estimator = "sklearn.neighbors.KNeighborsClassifier"}]
+    """
+    scores = suite(text).results.groupby("dataset").score.mean()
+    assert scores["copies"] < 0.7 < 0.95 < scores["rows"]
 
 
 def test_the_example_suite(suite):

@@ -5,8 +5,6 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -14,15 +12,13 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from gpusvm.features.encoder import TableEncoder
 from gpusvm.search.replicates import find_units, split_units
-from gpusvm.studies.options import Options
-from gpusvm.studies.protocol.trial import Trial
-from gpusvm.studies.session import Session
 from gpusvm.tables.giveaways import find_giveaways
 from gpusvm.tables.joining import join_markers
 from gpusvm.tables.model import Schema, TableModel
 from gpusvm.tables.roles import assign_roles, named_columns
 
 from .cases import DATA, needs_data
+from .protocol import trial_of
 
 rng = np.random.default_rng(0)
 N = 120
@@ -151,29 +147,6 @@ def test_the_encoder_equals_scikit_learns_steps():
         TableEncoder(schema.categories).fit(X[:90]).transform(X),
         theirs.fit(filled[:90]).transform(filled),
     )
-
-
-def trial_of(table, **options):
-    options = Options(verbose=False, **options)
-    return Trial(assign_roles(table, "y", group=options.group), Session("t", table, options))
-
-
-@given(st.integers(0, 99), st.booleans(), st.booleans())
-def test_no_split_parts_a_group_or_a_copy(seed, is_grouped, has_classes):
-    rng = np.random.default_rng(seed)
-    source = rng.integers(0, 70, 100)
-    table = TABLE[["biomass", "index"]].iloc[source].reset_index(drop=True)
-    table = table.assign(
-        y=rng.integers(0, 2, 100) if has_classes else rng.normal(size=100), g=source // 2
-    )
-    trial = trial_of(table, group="g") if is_grouped else trial_of(table.drop(columns="g"))
-    unit = source // 2 if is_grouped else source
-    assert sorted([*trial.train, *trial.test]) == list(range(100))
-    for one, other in [
-        (trial.train, trial.test),
-        *((trial.train[a], trial.train[b]) for a, b in trial.cv),
-    ]:
-        assert not set(unit[one]) & set(unit[other])
 
 
 def test_groups_that_share_a_copy_are_joined():

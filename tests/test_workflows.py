@@ -7,23 +7,22 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binomtest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import cross_validate
 
 from gpusvm import load, read_table, studies
 from gpusvm.report.document import Figure
-from gpusvm.stats.metrics import FOR_CLASSES, FOR_NUMBERS, Resampler
-from gpusvm.studies.baselines import study as baselines_study
-from gpusvm.studies.baselines.study import leaderboard
+from gpusvm.studies.baselines import leaderboard
 from gpusvm.studies.kernels import study as kernels_study
-from gpusvm.studies.spectra import study as spectra_study
+from gpusvm.studies.kernels.search import Budget
+from gpusvm.studies.spectra import search as spectra_search
 
 from .cases import clouds
-from .test_roles import trial_of
+from .protocol import trial_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-QUICK = {"max_evals": 6, "folds": 3, "verbose": False}
+QUICK = {"max_evals": 6, "folds": 3, "repeats": 0, "verbose": False}
+NESTED = QUICK | {"repeats": 1}
 X, y = clouds(100, 4, k=3, spread=2)
 HOSTILE = ["<script>alert(1)</script>", "=1+1", "{=1+1}", r"$\frac{$"]
 TRAITS = pd.DataFrame(X, columns=HOSTILE).assign(id=[f"@L{n}" for n in range(100)])
@@ -33,7 +32,7 @@ LABELLED = TRAITS.assign(y=np.array(["<b>oat", "=rye", "_$e^$"])[y])
 @pytest.fixture(autouse=True)
 def small_pictures(monkeypatch):
     monkeypatch.setattr("gpusvm.report.page.DPI", 30)
-    monkeypatch.setattr("gpusvm.studies.sections.verdict.N_SHUFFLES", 19)
+    monkeypatch.setattr("gpusvm.studies.protocol.shuffles.N_SHUFFLES", 19)
 
 
 class Tags(HTMLParser):
@@ -81,10 +80,10 @@ def check(report, folder, table, *titles):
 
 
 def test_kernels(tmp_path, monkeypatch):
-    monkeypatch.setattr(kernels_study, "BUDGETS", {np.inf: (9, 2, 1)})
+    monkeypatch.setattr(kernels_study, "BUDGETS", {np.inf: Budget(9, 2, 1)})
     table = TRAITS.assign(y=X[:, 0] + X[:, 1] + np.random.default_rng(0).normal(size=100))
     report = studies.kernels(
-        table, "y", out=tmp_path, as_published=True, **QUICK | {"max_evals": 9}
+        table, "y", out=tmp_path, as_published=True, **NESTED | {"max_evals": 9}
     )
     wanted = (
         "Correlations",
@@ -101,12 +100,12 @@ def test_kernels(tmp_path, monkeypatch):
     assert report.tables["Tuners"]["candidates"].tolist() == [9] * 5
     assert report.tables["Kernels"]["weight"].sum() == pytest.approx(1)
     missed = report.tables["Misclassified rows"]
-    assert len(missed) == round(20 * (1 - report.summary["test_score"]))
+    assert len(missed) == round(100 * (1 - report.summary["test_score"]))
     assert missed["id"].tolist() == table["id"][missed.index].tolist()
 
 
 def test_the_published_protocol_ranks_by_decision_values(monkeypatch):
-    monkeypatch.setattr(kernels_study, "BUDGETS", {np.inf: (4, 1, 1)})
+    monkeypatch.setattr(kernels_study, "BUDGETS", {np.inf: Budget(4, 1, 1)})
     table = TRAITS.assign(y=np.where(X[:, 0] > 0, "tall", "dwarf"))
     report = studies.kernels(table, "y", metric="roc_auc", as_published=True, **QUICK)
     published = report.tables["As published"]["AUC"]
@@ -115,7 +114,7 @@ def test_the_published_protocol_ranks_by_decision_values(monkeypatch):
 
 
 def test_baselines(tmp_path):
-    report = studies.baselines(LABELLED, "y", out=tmp_path, as_published=True, **QUICK)
+    report = studies.baselines(LABELLED, "y", out=tmp_path, as_published=True, **NESTED)
     page = check(
         report,
         tmp_path,
@@ -137,8 +136,8 @@ def test_the_leaderboard_equals_cross_validate(monkeypatch):
         LinearDiscriminantAnalysis(),
         trial_of(LABELLED.assign(y=np.roll(y, 1) * (X[:, 0] > 0))),
     )
-    monkeypatch.setattr(baselines_study, "fourteen", lambda _: {"LDA": model, "twin": model})
-    found = leaderboard(trial, [])[0][0].frame.loc["LDA"]
+    monkeypatch.setattr(leaderboard, "fourteen", lambda _: {"LDA": model, "twin": model})
+    found = leaderboard.leaderboard(trial, [])[0].frame.loc["LDA"]
     names = {
         "accuracy": "accuracy",
         "AUC": "roc_auc_ovr_weighted",
@@ -160,7 +159,7 @@ def spectra(target):
 
 
 def test_spectra(tmp_path, monkeypatch):
-    monkeypatch.setattr(spectra_study, "DIMENSIONS", (2, 4))
+    monkeypatch.setattr(spectra_search, "DIMENSIONS", (2, 4))
     table = spectra(y[:60]).assign(moisture=X[:60, 0])
     report = studies.spectra(
         table, "y", out=tmp_path, as_published=True, **QUICK | {"max_evals": 12}
@@ -181,7 +180,7 @@ def test_spectra(tmp_path, monkeypatch):
 
 
 def test_spectra_of_a_number_that_they_do_not_tell(monkeypatch):
-    monkeypatch.setattr(spectra_study, "DIMENSIONS", (3,))
+    monkeypatch.setattr(spectra_search, "DIMENSIONS", (3,))
     summary = studies.spectra(
         spectra(np.sin(np.arange(60) ** 2)), "y", **QUICK | {"max_evals": 12}
     ).summary
@@ -244,31 +243,8 @@ def test_markers_of_replicated_lines_by_site(tmp_path):
     report = studies.markers(
         table, "y", by="site", as_published=True, out=tmp_path, **QUICK | {"max_evals": 4}
     )
-    assert "Marker profiles repeat: there are 60" in report.warnings[0]
     assert sorted(path.name for path in tmp_path.glob("parts/*")) == ["01-wet", "02-dry"]
     for part in report.parts.values():
+        assert part.summary["n_units"] == 60
         assert len(part.tables["Inputs x selectors x models"]) == 21
         assert part.summary["cv_score"] < 0.8 < part.tables["As published"].iloc[0, 0]
-
-
-def test_held_out_rows_take_no_part():
-    trial = trial_of(LABELLED)
-    changed = LABELLED.copy()
-    changed.iloc[trial.test, :4] = changed.iloc[trial.test, :4] * 100 + 7
-    first, second = (studies.tune(table, "y", brief=True, **QUICK) for table in (LABELLED, changed))
-    pd.testing.assert_frame_equal(first.results, second.results)
-    assert first.summary["test_score"] > second.summary["test_score"]
-
-
-def test_intervals():
-    truth, found = np.zeros(59, int), np.arange(59) // 56
-    exact = binomtest(56, 59).proportion_ci()
-    assert Resampler(FOR_CLASSES["accuracy"], truth, np.arange(59), 0).interval(found)[
-        1:
-    ] == pytest.approx(exact)
-    copies = Resampler(FOR_CLASSES["accuracy"], np.tile(truth, 5), np.arange(295) % 59, 0)
-    assert copies.interval(np.tile(found, 5))[1:] == pytest.approx(exact)
-    errors = np.random.default_rng(0).exponential(size=200)
-    copies = Resampler(FOR_NUMBERS["mae"], np.zeros(800), np.arange(800) % 200, 0)
-    _, low, high = copies.interval(np.tile(errors, 4))
-    assert high - low == pytest.approx(2 * 1.96 * errors.std() / 200**0.5, rel=0.1)

@@ -10,6 +10,7 @@ from .options import (
     CLUSTER,
     COLUMNS,
     HARDWARE,
+    HELD_OUT,
     OVERWRITE,
     READING,
     RESULTS,
@@ -33,7 +34,7 @@ Study = StrEnum("Study", "kernels baselines spectra fuzzy markers")
 
 
 @app.command(cls=Command)
-@takes(COLUMNS, SEARCH, RESULTS, READING, HARDWARE, CLUSTER)
+@takes(COLUMNS, HELD_OUT, SEARCH, RESULTS, READING, HARDWARE, CLUSTER)
 def tune(
     file: File,
     target: Target,
@@ -47,7 +48,7 @@ def tune(
 
 
 @app.command(cls=Command)
-@takes(COLUMNS, SEARCH, RESULTS, READING, HARDWARE, CLUSTER)
+@takes(COLUMNS, HELD_OUT, SEARCH, RESULTS, READING, HARDWARE, CLUSTER)
 def study(
     name: Annotated[Study, typer.Argument(help="Which published workflow.")],
     file: File,

@@ -67,7 +67,6 @@ READING = _panel(
 )
 COLUMNS = _panel(
     "Columns",
-    group=(str | None, None, "Rows that share its value stay on one side of every split.", _COLUMN),
     drop=(list[str] | None, None, f"Leave a column out. {_COLUMNS}", _COLUMN),
     categorical=(
         list[str] | None,
@@ -89,6 +88,24 @@ COLUMNS = _panel(
         {"min": 2},
     ),
     thresholds=(str | None, None, "Or cut it at these values, such as 14.7,18.1."),
+)
+HELD_OUT = _panel(
+    "What is held out",
+    group=(
+        list[str] | None,
+        None,
+        "Rows that share its value stay on one side of every split. May be repeated. 'none' takes"
+        " every row as independent.",
+        _COLUMN,
+    ),
+    hold_out=(
+        str | None,
+        None,
+        "Test on each of its values in turn, with a score for each.",
+        _COLUMN,
+    ),
+    test=(Path | None, None, "Test on this file's rows.", {"metavar": "FILE"}),
+    repeats=(int | None, None, "Of nested validation. 0 holds out one fifth, once.", {"min": 0}),
 )
 SEARCH = _panel(
     "The search",

@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from math import isnan
 from typing import Any
 
 import typer
@@ -61,7 +62,7 @@ def _describe_tuning(result: dict[str, Any]) -> str:
         "Best settings  {1}\n"
         "{CV} {cv_score:.4f} ({n_folds} folds)\n"
         "{Test} {test_score:.4f} (95% interval {test_interval[0]:.4f} to {test_interval[1]:.4f}, "
-        "{n_test_rows:,} held-out rows)"
+        "{n_test_rows:,} held-out rows)\n"
     ).format(task, settings, **result, **labels)
 
 
@@ -87,10 +88,15 @@ def run_workflow(
         def describe(result: dict[str, Any]) -> str:
             ran = "It ran on {device}, in {seconds:.0f} s.".format(**result)
             lines = (
-                [_describe_tuning(result), *report.answer[1:]]
+                [_describe_tuning(result), *report.answer]
                 if name == "tune"
                 else [*report.answer, ran]
             )
+            lines += [
+                f"  {value}: {result['metric']} {'none' if isnan(score) else f'{score:.4f}'}"
+                for value, score in result.get("held_out_scores", {}).items()
+                if "hold_out" in given
+            ]
             return "\n".join(
                 [*lines, *([f"Report: {given['out'] / 'report.html'}"] if "out" in given else [])]
             )

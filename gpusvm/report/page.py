@@ -45,6 +45,10 @@ def number(value: float) -> str:
     return f"{value:#.4g}" if size >= 10 else f"{value:#.3g}"
 
 
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
 def _cell(value: Any, column: Any) -> tuple[str, bool]:
     """Return a cell's text, and whether it is a number."""
     if pd.isna(value):

@@ -63,8 +63,8 @@ def _overall(matrix: NDArray[Any]) -> dict[str, NDArray[Any]]:
     }
 
 
-def _exact(part: Any, whole: Any, tail: float) -> tuple[Any, Any]:
-    """Return the Clopper-Pearson interval."""
+def clopper_pearson(part: Any, whole: Any, tail: float) -> tuple[Any, Any]:
+    """Return the exact interval of a count out of a count. Neither need be whole."""
     low = np.where(part > 0, beta.ppf(tail, part, whole - part + 1), 0.0)
     return low, np.where(part < whole, beta.isf(tail, part + 1, whole - part), 1.0)
 
@@ -116,12 +116,12 @@ def class_metrics(
                 np.concatenate([d[side][name] for d in drawn]), [tail, 1 - tail], axis=0
             )
 
-        exact = {name: _exact(*pair, tail) for name, pair in _proportions(matrix).items()}
+        exact = {name: clopper_pearson(*pair, tail) for name, pair in _proportions(matrix).items()}
         rows = [
             _table(v, *(exact[n] if n in exact else interval(0, n))) for n, v in by_class.items()
         ]
         whole = {n: _table(v, *interval(1, n)) for n, v in overall(matrix, by_class).items()}
-        whole["accuracy"][1:] = _exact(matrix.trace(), matrix.sum(), tail)
+        whole["accuracy"][1:] = clopper_pearson(matrix.trace(), matrix.sum(), tail)
     index = pd.MultiIndex.from_product([labels, list(by_class)], names=["class", "metric"])
     return ClassMetrics(
         pd.DataFrame(counts, pd.Index(labels, name="actual"), pd.Index(labels, name="predicted")),

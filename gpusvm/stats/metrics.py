@@ -1,57 +1,143 @@
-"""The metrics that a study can be judged by, and their intervals on held-out rows."""
+"""The metrics that a model can be judged by, and which rows can support each."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import beta
-from sklearn import config_context, metrics
+from scipy.stats import rankdata
+from sklearn import metrics
 
-N_DRAWS, TAIL = 1000, 0.025
+type Values = NDArray[Any]
 
 
 class Metric(NamedTuple):
+    """``formula`` equals scikit-learn's ``function``, on classes that are numbered from 0.
+
+    An interval scores thousands of subsets of the rows, for which that function is too slow.
+    """
+
     label: str
     function: Callable[..., float]
-    options: dict[str, Any] = {}  # noqa: RUF012
+    formula: Callable[[Values, Values], float]
+    needs: Literal["a row", "two values", "every class"] = "a row"
+    least: float = 0.0  # of a score for classes, whose best is 1
     sign: int = 1  # −1 if less is better
-    ranks: bool = False  # whether it takes decision values
+    average: str | None = None
+
+    @property
+    def ranks(self) -> bool:
+        """Whether it takes decision values."""
+        return self.function is metrics.roc_auc_score
 
     @property
     def scorer(self) -> Any:
         method = ("decision_function", "predict_proba") if self.ranks else "predict"
+        options = {"average": self.average, "zero_division": 0} if self.average else {}
         return metrics.make_scorer(
-            self.function, greater_is_better=self.sign > 0, response_method=method, **self.options
+            self.function, greater_is_better=self.sign > 0, response_method=method, **options
         )
 
-    def output(self, model: Any, X: Any) -> NDArray[Any]:
+    def output(self, model: Any, X: Any) -> Values:
         """Return what the metric judges a model by."""
         return class_scores(model, X)[:, -1] if self.ranks else np.asarray(model.predict(X))
 
-    def value(self, truth: Any, output: Any, weights: Any = None) -> float:
-        if self.function is metrics.accuracy_score:
-            return float(np.average(truth == output, weights=weights))
-        with config_context(skip_parameter_validation=True):
-            return float(self.function(truth, output, sample_weight=weights, **self.options))
+    def supports(self, truth: Values, n_classes: int) -> bool:
+        """Whether rows with these targets can have a score."""
+        if self.needs == "every class":
+            return len(np.unique(truth)) >= n_classes
+        return len(truth) > 0 and (self.needs == "a row" or bool((truth != truth[0]).any()))
+
+    def value(self, truth: Any, output: Any, n_classes: int = 2) -> float:
+        """Return the score, or NaN if the rows cannot support it."""
+        truth, output = np.asarray(truth), np.asarray(output)
+        if not self.supports(truth, n_classes):
+            return np.nan
+        if self in FOR_CLASSES.values():
+            truth, output = numbered(truth, output, self.ranks)
+        return self.formula(truth, output)
+
+
+def numbered(truth: Values, output: Values, has_scores: bool) -> tuple[Values, Values]:
+    """Number the classes from 0, in their order. An output of scores stays as it is."""
+    if has_scores:
+        return np.unique(truth, return_inverse=True)[1], output
+    codes = np.unique(np.concatenate([truth, output]), return_inverse=True)[1]
+    return codes[: len(truth)], codes[len(truth) :]
+
+
+def _shares(truth: Values, found: Values) -> tuple[Values, ...]:
+    """Return each class's shares of the rows: right, actual and predicted."""
+    k = max(truth.max(), found.max()) + 1
+    return tuple(
+        np.bincount(own, minlength=k) / len(truth) for own in (truth[truth == found], truth, found)
+    )
+
+
+def _balanced_accuracy(truth: Values, found: Values) -> float:
+    right, actual, _ = _shares(truth, found)
+    return float(np.mean(right[actual > 0] / actual[actual > 0]))
+
+
+def _accuracy(truth: Values, found: Values) -> float:
+    return float(np.mean(truth == found))
+
+
+def _f1(truth: Values, found: Values, is_weighted: bool = False) -> float:
+    right, actual, predicted = _shares(truth, found)
+    seen = actual + predicted > 0
+    each = 2 * right[seen] / (actual + predicted)[seen]
+    return float(np.average(each, weights=actual[seen] if is_weighted else None))
+
+
+def _weighted_f1(truth: Values, found: Values) -> float:
+    return _f1(truth, found, True)
+
+
+def _kappa(truth: Values, found: Values) -> float:
+    right, actual, predicted = _shares(truth, found)
+    return float((right.sum() - actual @ predicted) / (1 - actual @ predicted))
+
+
+def _mcc(truth: Values, found: Values) -> float:
+    right, actual, predicted = _shares(truth, found)
+    spread = (1 - actual @ actual) * (1 - predicted @ predicted)
+    return float((right.sum() - actual @ predicted) / np.sqrt(spread)) if spread > 0 else 0.0
+
+
+def _auc(truth: Values, scores: Values) -> float:
+    is_positive = truth == truth.max()
+    n = np.count_nonzero(is_positive)
+    return float((rankdata(scores)[is_positive].mean() - (n + 1) / 2) / (len(truth) - n))
+
+
+def _r2(truth: Values, found: Values) -> float:
+    return float(1 - np.mean((truth - found) ** 2) / truth.var())
+
+
+def _mae(truth: Values, found: Values) -> float:
+    return float(np.mean(np.abs(truth - found)))
+
+
+def _rmse(truth: Values, found: Values) -> float:
+    return float(np.sqrt(np.mean((truth - found) ** 2)))
 
 
 FOR_CLASSES = {
-    "accuracy": Metric("accuracy", metrics.accuracy_score),
-    "balanced_accuracy": Metric("balanced accuracy", metrics.balanced_accuracy_score),
-    "f1_macro": Metric("macro F1", metrics.f1_score, {"average": "macro", "zero_division": 0}),
-    "f1_weighted": Metric(
-        "weighted F1", metrics.f1_score, {"average": "weighted", "zero_division": 0}
+    "accuracy": Metric("accuracy", metrics.accuracy_score, _accuracy),
+    "balanced_accuracy": Metric(
+        "balanced accuracy", metrics.balanced_accuracy_score, _balanced_accuracy, "every class"
     ),
-    "kappa": Metric("kappa", metrics.cohen_kappa_score),
-    "mcc": Metric("MCC", metrics.matthews_corrcoef),
-    "roc_auc": Metric("AUC", metrics.roc_auc_score, ranks=True),
+    "f1_macro": Metric("macro F1", metrics.f1_score, _f1, "every class", average="macro"),
+    "f1_weighted": Metric("weighted F1", metrics.f1_score, _weighted_f1, average="weighted"),
+    "kappa": Metric("kappa", metrics.cohen_kappa_score, _kappa, "two values", least=-1),
+    "mcc": Metric("MCC", metrics.matthews_corrcoef, _mcc, "two values", least=-1),
+    "roc_auc": Metric("AUC", metrics.roc_auc_score, _auc, "every class"),
 }
 FOR_NUMBERS = {
-    "r2": Metric("R²", metrics.r2_score),
-    "mae": Metric("MAE", metrics.mean_absolute_error, sign=-1),
-    "rmse": Metric("RMSE", metrics.root_mean_squared_error, sign=-1),
+    "r2": Metric("R²", metrics.r2_score, _r2, "two values"),
+    "mae": Metric("MAE", metrics.mean_absolute_error, _mae, sign=-1),
+    "rmse": Metric("RMSE", metrics.root_mean_squared_error, _rmse, sign=-1),
 }
 _SCIKIT_LEARNS = {
     "matthews_corrcoef": "mcc",
@@ -74,38 +160,3 @@ def class_scores(model: Any, X: Any) -> NDArray[np.float64]:
     """Return a column for each of a model's classes, which is greater where that is likelier."""
     found = (getattr(model, "decision_function", None) or model.predict_proba)(X)
     return np.c_[-found, found] if found.ndim == 1 else found
-
-
-class Resampler:
-    """Draws whole units of the held-out rows, since the rows of one unit are not independent."""
-
-    def __init__(self, metric: Metric, truth: NDArray[Any], units: NDArray[Any], seed: int) -> None:
-        self._metric, self._truth, self._seed = metric, truth, seed
-        _, self._units, sizes = np.unique(units, return_inverse=True, return_counts=True)
-        self._n_units, self._n_effective = len(sizes), sizes.sum() ** 2 / (sizes**2).sum()
-
-    def draws(self, output: NDArray[Any]) -> NDArray[np.float64]:
-        """Every output meets the same draws, so their differences are paired."""
-        rng, n, truth = np.random.default_rng(self._seed), self._n_units, self._truth
-        if truth.dtype.kind != "f":  # numbers are compared far more quickly than text
-            codes = np.unique(
-                np.r_[truth, truth if self._metric.ranks else output], return_inverse=True
-            )[1]
-            truth, output = (
-                codes[: len(truth)],
-                output if self._metric.ranks else codes[len(truth) :],
-            )
-        score = partial(self._metric.value, truth, output)
-        counts = (np.bincount(rng.integers(n, size=n), minlength=n) for _ in range(N_DRAWS))
-        return np.array([score(count[self._units]) for count in counts])
-
-    def interval(self, output: NDArray[Any]) -> tuple[float, float, float]:
-        """Return a score and its 95% interval. That of an accuracy is Clopper and Pearson's."""
-        value, n = self._metric.value(self._truth, output), self._n_effective
-        is_perfect = value == 1 and self._truth.dtype.kind != "f"  # and so would every draw be
-        if self._metric.function is metrics.accuracy_score or is_perfect:
-            low = beta.ppf(TAIL, value * n, n - value * n + 1) if value else 0.0
-            high = beta.isf(TAIL, value * n + 1, n - value * n) if value < 1 else 1.0
-        else:
-            low, high = np.nanquantile(self.draws(output), [TAIL, 1 - TAIL])
-        return value, float(min(low, value)), float(max(high, value))

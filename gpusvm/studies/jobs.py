@@ -13,16 +13,19 @@ from tqdm import tqdm
 from gpusvm.devices import Limits, n_threads, open_device
 from gpusvm.sweeps.cluster import Crew
 
+from .notes import noting
 from .options import Options
-from .session import Session, quieten
+from .session import Session
 
 Named = tuple[str, Any]
 
 
 def _run(function: Callable[[Any], Any], limits: Limits | None, job: Named) -> Named:
-    with warnings.catch_warnings(), (limits or Limits.current()).applied():
-        quieten()
-        return job[0], function(job[1])
+    """Return a job's result with its warnings, which another process could not show."""
+    notes: list[str] = []
+    with noting(notes, is_shown=False), (limits or Limits.current()).applied():
+        found = function(job[1])
+    return job[0], found | {"warnings": list(dict.fromkeys(notes))}
 
 
 def _died(job: Named) -> Named:
@@ -45,7 +48,7 @@ def _finished(function: Any, jobs: list[Named], options: Options, in_turn: bool)
 
 def run_jobs(
     session: Session, name: str, function: Callable[[Any], Any], jobs: Mapping[str, Any],
-    in_turn: bool = False,
+    in_turn: bool = False, is_shown: bool = True,
 ) -> list[Any]:  # fmt: skip
     """Return each named job's result. Jobs that can each use all the cores run ``in_turn``.
 
@@ -56,10 +59,16 @@ def run_jobs(
     done = {key: found for (key, found), _ in stored if key in jobs}
     left = [job for job in jobs.items() if job[0] not in done]
     layout = "{desc} |{bar:24}| {n}/{total} [{elapsed}, {remaining} left]"
-    shown: Any = {"initial": len(done), "disable": not options.verbose, "bar_format": layout}
+    shown: Any = {
+        "initial": len(done),
+        "disable": not (options.verbose and is_shown),
+        "bar_format": layout,
+    }
     with closing(_finished(function, left, options, in_turn)) as finished:  # type: ignore[type-var]
         for key, found in tqdm(finished, name, len(jobs), smoothing=0, **shown):
             done[key] = found
             if section and "error" not in found:
                 section.add((key, found))
+    for message in (one for key in jobs for one in done[key].get("warnings", ())):
+        warnings.warn(message, stacklevel=2)
     return [done[key] for key in jobs]

@@ -9,6 +9,7 @@ from gpusvm import SVC, SVR
 from gpusvm.kernels.jobs import KINDS
 from gpusvm.parameters import check_choice
 
+from .protocol.shuffles import Probe
 from .protocol.trial import Trial
 
 # C, and γ times the number of columns, which squared distances and products grow with.
@@ -42,6 +43,17 @@ def svm_space(trial: Trial, kernel: str = "rbf", n_columns: int = 0) -> tuple[An
         space["epsilon"] = loguniform(0.01 * unit, 0.5 * unit)
     svm = SVC(**fixed) if trial.classes else SVR(tol=1e-3 * unit, **fixed)
     return svm, {f"model__{name}": source for name, source in space.items()}
+
+
+def svm_probe(trial: Trial, kernel: str = "rbf", n_columns: int = 0) -> Probe:
+    """Return a search for the shuffled-label test: a grid within an SVM's ranges of C and γ."""
+    svm, space = svm_space(trial, kernel, n_columns)
+    shares = {"model__C": [0.1, 0.3, 0.5, 0.7], "model__gamma": [0.25, 0.55, 0.85]}
+    grid = {
+        name: source.ppf(shares.get(name, [0.5])).tolist() if hasattr(source, "ppf") else source[:1]
+        for name, source in space.items()
+    }
+    return Probe(svm_name(kernel), trial.pipeline(svm), grid)
 
 
 def as_grid(space: dict[str, Any], count: int) -> dict[str, list[Any]]:

@@ -13,12 +13,12 @@ from gpusvm.features.encoder import TableEncoder
 from gpusvm.report import score_charts
 from gpusvm.report.document import Figure, Table
 from gpusvm.studies.protocol.trial import Choice, Trial
-from gpusvm.studies.sections import parts
+from gpusvm.studies.sections.items import Items, table_of
 
 N_SIZES, MOST_TERMS = 10, 5
 
 
-def selection(trial: Trial, selector: Any, fitted: Any) -> parts.Items:
+def selection(trial: Trial, selector: Any, fitted: Any) -> Items:
     encoder, X, y = (
         trial.pipeline(None, selector=selector)[0],
         trial.X[trial.train],
@@ -31,7 +31,7 @@ def selection(trial: Trial, selector: Any, fitted: Any) -> parts.Items:
             "selected": np.where(fitted.get_support(), "yes", "no"),
             "frequency": np.mean([one.get_support() for one in selectors], axis=0),
         },
-        pd.Index(trial.schema.names, name="feature"),
+        pd.Index(trial.problem.schema.names, name="feature"),
     ).sort_values("similarity", ascending=False, kind="stable")
     often = ranking[["frequency"]].sort_values("frequency", ascending=False, kind="stable")[:35]
     often = often[often["frequency"] > 0]
@@ -75,7 +75,7 @@ def _selection_times(trial: Trial, selector: Any) -> Figure:
         seconds = []
         for count in [counts[0], *counts]:  # the first may load compiled code
             started = perf_counter()
-            TableEncoder(trial.schema.categories, selector=method).fit(
+            TableEncoder(trial.problem.schema.categories, selector=method).fit(
                 trial.X[trial.train, :count], trial.y[trial.train]
             )
             seconds.append(perf_counter() - started)
@@ -86,9 +86,9 @@ def _selection_times(trial: Trial, selector: Any) -> Figure:
     )
 
 
-def readable_rules(trial: Trial, pipeline: Any) -> parts.Items:
+def readable_rules(trial: Trial, pipeline: Any) -> Items:
     """Put the rules into the table's own words and units."""
-    encoder, model, schema = pipeline[0], pipeline[-1], trial.schema
+    encoder, model, schema = pipeline[0], pipeline[-1], trial.problem.schema
     encoded, n_numbers = encoder.transform(trial.X[trial.train]), len(encoder.numbers_)
     names = [schema.names[j] for j in (*encoder.numbers_, *encoder.categories_[encoder.levels_[0]])]
     levels = [None] * n_numbers + [
@@ -127,7 +127,7 @@ def readable_rules(trial: Trial, pipeline: Any) -> parts.Items:
             for r in first_rules
         }
     return [
-        parts.table(
+        table_of(
             "Rules",
             f"The {MOST_TERMS} strongest terms of each rule. The classifier weighs them all.",
             rules,
@@ -144,7 +144,7 @@ def readable_rules(trial: Trial, pipeline: Any) -> parts.Items:
     ]
 
 
-def learning_curves(trial: Trial, choices: dict[str, Choice]) -> parts.Items:
+def learning_curves(trial: Trial, choices: dict[str, Choice]) -> Items:
     rng, fewest = np.random.default_rng(trial.seed), min(len(train) for train, _ in trial.cv)
     sizes = np.unique(
         np.linspace(fewest / N_SIZES, fewest, N_SIZES).astype(int).clip(min(10, fewest))
@@ -160,7 +160,7 @@ def learning_curves(trial: Trial, choices: dict[str, Choice]) -> parts.Items:
                 cv=cv,
                 scoring="accuracy",
                 error_score=np.nan,
-                listed=False,
+                is_listed=False,
             )
         found[name] = np.nanmean(scored.folds().reshape(len(sizes), -1), axis=1)
     sets = {

@@ -8,28 +8,36 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.neural_network import MLPClassifier
 
-from gpusvm import NeuroFuzzyClassifier
+from gpusvm import (
+    NeuroFuzzyClassifier,
+)
 from gpusvm.features import CuckooSelector
 from gpusvm.report.document import Report, Section, Table
-from gpusvm.studies.options import Options
-from gpusvm.studies.protocol.trial import Choice, Trial
-from gpusvm.studies.sections import parts
+from gpusvm.studies.options import Options, Source
+from gpusvm.studies.protocol.outcome import Choices, Outcome, best_of, named
+from gpusvm.studies.protocol.problem import Problem, read, with_roles
+from gpusvm.studies.protocol.trial import Choice, Habits, Trial
+from gpusvm.studies.protocol.validation import Validation
 from gpusvm.studies.sections.conclusion import conclude
-from gpusvm.studies.sections.verdict import Verdict
-from gpusvm.studies.session import Session, Source
-from gpusvm.studies.spaces import svm_space
+from gpusvm.studies.sections.data import classes_cut
+from gpusvm.studies.sections.items import ASIDE, Items, settings, table_of
+from gpusvm.studies.sections.published import as_published
+from gpusvm.studies.sections.searches import comparison, convergence, landscape
+from gpusvm.studies.session import Session
+from gpusvm.studies.spaces import svm_probe, svm_space
 from gpusvm.tables.names import listed
 
 from .sections import learning_curves, readable_rules, selection
 
 FUZZY, PERCEPTRON, HYBRID = "neuro-fuzzy classifier", "perceptron", "hybrid SVM"
+SELECTED, ALL = "selected features", "all features"
 MAX_EVALS = 60
 
 
-def _warn_of_namesakes(trial: Trial) -> None:
-    target = str(trial.data.target.name)
+def _warn_of_namesakes(problem: Problem) -> None:
+    target = str(problem.data.target.name)
     alike = [
-        n for n in trial.schema.names if target.casefold() in re.split(r"[\W_]+", n.casefold())
+        n for n in problem.schema.names if target.casefold() in re.split(r"[\W_]+", n.casefold())
     ]
     if alike:
         warnings.warn(
@@ -39,7 +47,7 @@ def _warn_of_namesakes(trial: Trial) -> None:
         )
 
 
-def _search(trial: Trial, selector: Any, suffix: str) -> dict[str, Choice]:
+def _search(trial: Trial, selector: Any, features: str) -> Choices:
     svm, space = svm_space(trial, "hybrid")
     rules = {"model__n_rules": [1, 2, 3], "model__min_width": [0.5, 1.0, 2.0]}
     entries: dict[str, Any] = {
@@ -61,24 +69,36 @@ def _search(trial: Trial, selector: Any, suffix: str) -> dict[str, Choice]:
         ),
     }
     return {
-        name: trial.search(name + suffix, trial.pipeline(model, selector=selector), grid, **more)
+        (name, features): trial.search(
+            f"{name} on {features}", trial.pipeline(model, selector=selector), grid, **more
+        )
         for name, (model, grid, more) in entries.items()
     }
 
 
-def _scores(trial: Trial, choices: list[Choice]) -> Table:
+def _selector(trial: Trial) -> CuckooSelector:
+    return CuckooSelector(task="classification", random_state=trial.seed)
+
+
+def _choose(trial: Trial) -> Choices:
+    return _search(trial, _selector(trial), SELECTED) | _search(trial, None, ALL)
+
+
+def _scores(outcome: Outcome) -> Table:
+    label = outcome.trial.metric.label
     rows = {
         one.name: {
-            "settings": parts.settings(one.params),
-            f"CV {trial.metric.label}": one.score,
-            f"held-out {trial.metric.label}": trial.score(trial.fit(one.estimator), trial.test),
+            "settings": settings(one.params),
+            f"CV {label}": one.score,
+            f"held-out {label}": outcome.test(named(key)).score,
         }
-        for one in choices
+        for key, one in outcome.choices.items()
     }
-    return parts.table("Models", parts.ASIDE, rows, "model")
+    return table_of("Models", ASIDE, rows, "model")
 
 
-def _as_published(trial: Trial, score: float, choices: dict[str, Choice]) -> parts.Items:
+def _as_published(outcome: Outcome, choices: dict[str, Choice]) -> Items:
+    trial = outcome.trial
     ranker, every = CuckooSelector(method="rank", task="classification"), np.arange(len(trial.y))
     scores = {}
     for name, one in choices.items():
@@ -89,7 +109,7 @@ def _as_published(trial: Trial, score: float, choices: dict[str, Choice]) -> par
         " and as no held-out rows are described, each model is scored on the rows that it was"
         " fitted to."
     )
-    return parts.as_published(trial, score, faults, scores)
+    return as_published(outcome, faults, scores)
 
 
 def fuzzy(data: Source, target: str, **options: Any) -> Report:
@@ -98,31 +118,29 @@ def fuzzy(data: Source, target: str, **options: Any) -> Report:
     Columns of up to ten whole numbers are categories, unless ``numeric`` names them. A continuous
     target is cut into three classes.
     """
-    with Session("fuzzy", data, Options(**options)) as session:
-        own = session.options
-        table = session.read(data, **own.reading)
-        dataset = session.dataset(table, target, codes=list(table))
-        trial = Trial(dataset, session, classes=3, folds=10 if own.published_budgets else 5).begin()
-        _warn_of_namesakes(trial)
-        selector = CuckooSelector(task="classification", random_state=trial.seed)
-        selected = _search(trial, selector, " on selected features")
-        choices = [*selected.values(), *_search(trial, None, " on all features").values()]
-        ranked = sorted(choices, key=lambda one: -one.score)
-        verdict, rules = Verdict(trial, ranked[0]), trial.fit(selected[FUZZY].estimator)
-        storable = next(one for one in ranked if not one.name.startswith(PERCEPTRON))
-
+    own = Options(**options)
+    with Session("fuzzy", data, own) as session:
+        table = read(data, **own.reading)
+        dataset = with_roles(table, target, own, codes=list(table))
+        problem = Problem.of(session.source, table, dataset, own)
+        _warn_of_namesakes(problem)
+        habits = Habits(3, 10 if own.published_budgets else 5, most_repeats=2, most_rows=5000)
+        outcome = Validation(problem, session, habits).run(_choose)
+        trial = outcome.trial
+        selected = {name: one for (name, on), one in outcome.choices.items() if on == SELECTED}
+        rules = trial.fit(selected[FUZZY].estimator)
         compared = [
-            _scores(trial, choices),
-            *parts.comparison(trial, choices),
+            _scores(outcome),
+            *comparison(trial, list(outcome.choices.values())),
             *learning_curves(trial, selected),
-            *parts.landscape(trial, selected[HYBRID]),
-            parts.convergence(trial, {HYBRID: [selected[HYBRID]]}),
+            *landscape(trial, selected[HYBRID]),
+            convergence(trial, {HYBRID: [selected[HYBRID]]}),
         ]
         sections = [
             Section("Models", compared),
-            Section("Feature selection", selection(trial, selector, rules[0].selector_)),
+            Section("Feature selection", selection(trial, _selector(trial), rules[0].selector_)),
             Section("Fuzzy rules", readable_rules(trial, rules)),
-            Section("The target", parts.classes_cut(trial)),
+            Section("The target", classes_cut(trial)),
         ]
         workflow = (
             "A cuckoo search (25 nests, 100 iterations, then a local climb) selected features by"
@@ -131,8 +149,9 @@ def fuzzy(data: Source, target: str, **options: Any) -> Report:
             " each tuned on the selected features, and on all of them. Numbers were standardised."
             " The model with the best CV score was then tested."
         )
-        published = _as_published(trial, verdict.score, selected) if own.as_published else None
-        saved = None if storable is ranked[0] else Verdict(trial, storable)
-        return session.finish(
-            conclude("Fuzzy rules", verdict, sections, workflow, published=published, saved=saved)
-        )
+        report = conclude(
+            "Fuzzy rules", outcome, svm_probe(trial, "hybrid"), sections, workflow,
+            published=_as_published(outcome, selected) if own.as_published else None,
+            storable=best_of(lambda key: key[0] != PERCEPTRON),
+        )  # fmt: skip
+        return session.finish(report)

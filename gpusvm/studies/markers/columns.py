@@ -1,36 +1,35 @@
 """Finds the marker columns, in the table itself or in a second one."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, Self
 
-import numpy as np
 import pandas as pd
 
-from gpusvm.search.replicates import find_units
-from gpusvm.studies.session import Session, Source
+from gpusvm.studies.options import Options, Source
+from gpusvm.studies.protocol.problem import read, with_roles
+from gpusvm.studies.protocol.units import given_groups
 from gpusvm.tables.joining import join_markers
-from gpusvm.tables.roles import Dataset, named_columns
+from gpusvm.tables.names import find_name, plain
+from gpusvm.tables.roles import Dataset, as_text, named_columns
 
-LEAST_MARKERS = 20  # with fewer, two lines can share a profile by chance
 
+class Marked(NamedTuple):
+    """A table with its markers, and the same for the rows of ``--test``."""
 
-def _keep_profiles_together(data: Dataset, markers: list[str]) -> Dataset:
-    """Markers identify a line, so a profile on both sides of a split is a leak."""
-    groups = None if data.groups is None else pd.factorize(data.groups)[0]
-    units = find_units(data.features[markers], np.zeros(len(data.target)), groups)
-    n_before = len(units) if groups is None else groups.max() + 1
-    if len(markers) < LEAST_MARKERS or len(set(units)) == n_before:
-        return data
-    warnings.warn(
-        f"Marker profiles repeat: there are {len(set(units)):,} among {n_before:,} "
-        f"{'rows' if groups is None else 'groups'}. Each stays on one side of every split.",
-        stacklevel=2,
-    )
-    name = "marker profile" if data.groups is None else f"{data.groups.name} or marker profile"
-    return replace(data, groups=pd.Series(units, data.target.index, name=name))
+    table: pd.DataFrame
+    data: Dataset
+    markers: list[str]
+    options: Options
+    test: pd.DataFrame | None
+
+    def where(self, by: str, level: str) -> Self:
+        kept = as_text(self.table.loc[self.data.target.index, by]) == level
+        test = self.test
+        if test is not None:
+            test = test[as_text(test[find_name(list(test), by)]) == level]
+        return self._replace(data=self.data.rows(kept), test=test)
 
 
 def _is_table(markers: Any) -> bool:
@@ -41,24 +40,28 @@ def _is_table(markers: Any) -> bool:
 
 
 def with_markers(
-    session: Session,
-    table: pd.DataFrame,
-    target: str,
-    markers: Source | Sequence[str] | None,
-    by: str | None,
-) -> tuple[Dataset, list[str]]:
-    """Return the data, and the names of the features that are markers."""
-    group = session.options.group
+    table: pd.DataFrame, target: str, markers: Source | Sequence[str] | None, by: str | None,
+    options: Options,
+) -> Marked:  # fmt: skip
+    """The column that joins two tables names the lines, which are the groups unless others are."""
+    test = None if options.test is None else read(options.test, **options.reading)
     if markers is None:
         names = list(table)
     elif _is_table(markers):
-        reading = {n: v for n, v in session.options.reading.items() if n in ("encoding", "missing")}
-        n_columns = table.shape[1]
-        table, group = join_markers(table, session.read(markers, **reading), group)
+        reading = {n: v for n, v in options.reading.items() if n in ("encoding", "missing")}
+        other, n_columns = read(markers, **reading), table.shape[1]
+        groups = given_groups(table, options) or []
+        key = next((name for name in groups if plain(name) in map(plain, other)), None)
+        table, key = join_markers(table, other, key)
+        test = None if test is None else join_markers(test, other, key)[0]
         names = list(table)[n_columns:]
+        if not options.group and not options.hold_out:
+            options = replace(options, group=[key])
+        elif key not in groups:
+            options = replace(options, drop=[*options.drop, key])
     else:
         names = named_columns(table, markers)  # type: ignore[arg-type]
-    data = session.dataset(table, target, group=group, codes=names, by=by)
-    if not (names := [name for name in names if name in data.features]):
+    data = with_roles(table, target, options, codes=names, by=by)
+    if not any(name in data.features for name in names):
         raise ValueError("None of the marker columns is left as a feature.")
-    return _keep_profiles_together(data, names), names
+    return Marked(table, data, names, options, test)

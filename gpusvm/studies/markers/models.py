@@ -13,8 +13,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
 from gpusvm.features import MRMR, BinnedTest, ReliefF
+from gpusvm.studies.protocol.shuffles import Probe
 from gpusvm.studies.protocol.trial import Trial
-from gpusvm.studies.spaces import svm_space
+from gpusvm.studies.spaces import svm_probe, svm_space
 
 SVM, COUNT = "SVM", "encode__selector__n_features_to_select"
 COUNTS = 2, 3, 5, 8, 12, 20, 35, 60, 100
@@ -24,6 +25,14 @@ def selectors(trial: Trial) -> dict[str, Any]:
     task = "classification" if trial.classes else "regression"
     test = "chi-square" if trial.classes else "F-test"
     return {"ReliefF": ReliefF(task=task), "mRMR": MRMR(task=task), test: BinnedTest(task=task)}
+
+
+def probe(trial: Trial) -> Probe:
+    """An SVM may miss the few markers that matter, so the quickest selector goes first."""
+    (_, selector), count = list(selectors(trial).items())[-1], min(trial.X.shape[1], 12)
+    found = svm_probe(trial, n_columns=count)
+    found.pipeline.set_params(encode__selector=selector.set_params(n_features_to_select=count))
+    return found._replace(name=f"SVM on {count} selected features")
 
 
 def models(trial: Trial) -> dict[str, tuple[Any, dict[str, Any]]]:

@@ -1,5 +1,6 @@
 """The tables and figures of the barley study."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,69 +8,115 @@ import pandas as pd
 from sklearn.base import clone
 
 from gpusvm.report import score_charts
-from gpusvm.report.document import Report, Section, Table
-from gpusvm.report.page import number
+from gpusvm.report.document import Table
+from gpusvm.sharing import sharing
 from gpusvm.stats.metrics import FOR_CLASSES, FOR_NUMBERS
+from gpusvm.studies.protocol.outcome import Outcome, Tested, best_of, named
 from gpusvm.studies.protocol.trial import Choice, Trial
-from gpusvm.studies.sections import parts
-from gpusvm.studies.sections.verdict import Verdict
+from gpusvm.studies.sections import errors
+from gpusvm.studies.sections.items import ASIDE, Items, settings, table_of
+from gpusvm.studies.sections.searches import convergence, landscape
+from gpusvm.studies.spaces import as_grid
 
-from .models import selectors
+from .models import SVM, selectors
+from .search import Cell, setup
 
 N_RANKED = 20
-Cell = tuple[str, str, str]  # inputs, selector, model
+PARTS = ["inputs", "selector", "model"]
 
 
-def by_input(verdicts: dict[str, Verdict]) -> Table:
+def _first(outcome: Outcome, part: int, name: str) -> Choice:
+    return next(one for cell, one in outcome.choices.items() if cell[part] == name)
+
+
+def best_of_each(outcome: Outcome, part: int) -> dict[str, Tested]:
+    """Test the best combination for each input (part 0), or each selector (part 1)."""
+
+    def has(name: str, cell: Cell) -> bool:
+        return cell[part] == name
+
+    names = dict.fromkeys(cell[part] for cell in outcome.choices)
+    return {name: outcome.test(best_of(partial(has, name))) for name in names}
+
+
+def by_input(outcome: Outcome, tested: dict[str, Tested]) -> Table:
+    columns = f"held-out {outcome.trial.metric.label}", "low", "high", "model"
     rows = {
-        inputs: {
-            f"held-out {one.trial.metric.label}": one.score,
-            "low": one.low,
-            "high": one.high,
-            "model": one.winner.name,
-        }
-        for inputs, one in sorted(verdicts.items(), reverse=True)
+        name: dict(
+            zip(columns, (*tested[name].estimate, _first(outcome, 0, name).name), strict=True)
+        )
+        for name in sorted(tested, reverse=True)
     }
     note = "Each was chosen by CV. Low and high are the 95% interval."
-    return parts.table("The best model of each input", note, rows, "inputs")
+    return table_of("The best model of each input", note, rows, "inputs")
 
 
-def by_selector(trials: dict[str, Trial], choices: dict[Cell, Choice]) -> parts.Items:
+def _scores(outcome: Outcome, cell: Cell) -> dict[str, float]:
+    choice = outcome.choices[cell]
+    trial = outcome.trial.using(choice.columns)
+    return {
+        "training": trial.score(trial.fit(choice.estimator), trial.train),
+        "CV": trial.metric.sign * choice.score,
+        "held-out": outcome.test(named(cell)).score,
+    }
+
+
+def crossed(outcome: Outcome) -> Table:
+    with sharing():  # each selector studies a fold's rows once
+        rows = {cell: _scores(outcome, cell) for cell in outcome.choices}
+    table = table_of("Inputs x selectors x models", f"Best in CV first. {ASIDE}", rows, PARTS)
+    table.frame = table.frame.add_suffix(f" {outcome.trial.metric.label}")
+    return table
+
+
+def by_selector(outcome: Outcome) -> Items:
     """Show the best model of each selector."""
-    items: parts.Items = []
-    panels, rows = {"training": {}, "held-out": {}}, {}  # type: ignore[var-annotated]
-    for selector in dict.fromkeys(cell[1] for cell in choices):
-        cell = next(cell for cell in choices if cell[1] == selector)
-        trial = trials[cell[0]]
-        model, measures = (
-            trial.fit(choices[cell].estimator),
-            FOR_CLASSES if trial.classes else FOR_NUMBERS,
-        )
-        for part, own in zip(panels, (trial.train, trial.test), strict=True):
-            pair = panels[part][f"{selector}, {cell[2]}\n{part}"] = (
-                trial.y[own],
-                model.predict(trial.X[own]),
-            )
-            rows[choices[cell].name, part] = {
-                m.label: m.value(*pair) for m in measures.values() if not m.ranks
+    items: Items = []
+    classes, rows = outcome.trial.classes, {}
+    measures = [one for one in (FOR_CLASSES if classes else FOR_NUMBERS).values() if not one.ranks]
+    panels: dict[str, Any] = {"training": {}, "held-out": {}}
+    for selector, tested in best_of_each(outcome, 1).items():
+        choice = _first(outcome, 1, selector)
+        trial = outcome.trial.using(choice.columns)
+        fitted = trial.y[trial.train], trial.fit(choice.estimator).predict(trial.X[trial.train])
+        for part, pair in zip(panels, (fitted, (tested.truth, tested.predicted)), strict=True):
+            panels[part][f"{selector}\n{part}"] = pair
+            rows[choice.name, part] = {
+                one.label: one.value(*pair, len(classes)) for one in measures
             }
-        if trial.classes:
-            items += parts.confusion(trial, pair[1], choices[cell].name, with_metrics=False)
-    if not trial.classes:
-        note = (
-            "The best model of each selector. The dashed line is identity, and the solid one is"
-            " fitted."
+        if classes:
+            items += errors.confusion(outcome, tested, choice.name, with_metrics=False)
+    if not classes:
+        title, shown = (
+            "Observed against predicted, by selector",
+            panels["training"] | panels["held-out"],
         )
-        shown, target = panels["training"] | panels["held-out"], str(trial.data.target.name)
-        items.append(
-            score_charts.agreement(
-                "Observed against predicted, by selector", note, shown, target, len(shown) // 2
-            )
-        )
-    return [*items, parts.table("The best model of each selector", "", rows, ["model", "rows"])]
+        note = "Each one's best model. The dashed line is identity, and the solid one is fitted."
+        target = str(outcome.trial.problem.data.target.name)
+        items.append(score_charts.agreement(title, note, shown, target, len(shown) // 2))
+    return [*items, table_of("The best model of each selector", "", rows, ["model", "rows"])]
 
 
-def ranked_markers(trial: Trial) -> parts.Items:
+def tuning(outcome: Outcome) -> Items:
+    choices, rows = outcome.choices, {}
+    for cell, one in choices.items():
+        params = dict(one.params)
+        rows[cell] = {"features": params.pop("n_features_to_select"), "settings": settings(params)}
+    winner, svm = next(iter(choices)), next(cell for cell in choices if cell[2] == SVM)
+    trial = outcome.trial.using(choices[svm].columns)
+    space = setup(trial, svm)[1]
+    grid = as_grid({name: space[name] for name in ("model__C", "model__gamma")}, 49)
+    around = trial.search("C and γ of the best SVM", choices[svm].estimator, grid, is_listed=False)
+    runs = {cell[2]: [one] for cell, one in choices.items() if cell[:2] == winner[:2]}
+    what = f"{choices[svm].name}, in a grid that was scored for this figure alone"
+    return [
+        table_of("Tuned settings", "", rows, PARTS),
+        convergence(trial, runs),
+        *landscape(trial, around, what=what),
+    ]
+
+
+def ranked_markers(trial: Trial) -> Items:
     X, y, splits = trial.X[trial.train], trial.y[trial.train], trial.splits(3)
     count = min(N_RANKED, max(1, X.shape[1] // 2))
     found: dict[str, Any] = {}
@@ -85,7 +132,7 @@ def ranked_markers(trial: Trial) -> parts.Items:
             f"{name} rank": ranks.reindex(range(X.shape[1])),
             f"{name} stability": np.mean(chosen, axis=0),
         }
-    table = pd.DataFrame(found).set_axis(pd.Index(trial.schema.names, name="marker"))
+    table = pd.DataFrame(found).set_axis(pd.Index(trial.problem.schema.names, name="marker"))
     table.insert(0, "stability", table.filter(like=" stability").mean(axis=1))
     table = table.sort_values("stability", ascending=False, kind="stable")
     note = (
@@ -103,97 +150,38 @@ def ranked_markers(trial: Trial) -> parts.Items:
     return [figure, Table("Ranked markers", table, note)]
 
 
-def per_line(verdict: Verdict) -> parts.Items:
-    """Predict every line with a model that has not seen it."""
-    trial, predicted = verdict.trial, verdict.trial.y.copy()
-    predicted[trial.test] = verdict.model.predict(trial.X[trial.test])
-    for train, test in ((trial.train[a], trial.train[b]) for a, b in trial.cv):
-        predicted[test] = trial.fit(verdict.winner.estimator, train).predict(trial.X[test])
-    source = np.where(
-        np.isin(np.arange(len(predicted)), trial.test), "held out", "cross-validation"
-    )
-    found = pd.DataFrame(
-        {"observed": trial.y, "predicted": predicted, "from": source}, trial.data.target.index
-    )
-    names = trial.data.identifiers
-    lines = [names[name] for name in names if trial.data.roles[name] == "group"] or [
-        found.index.rename("row")
+def per_line(outcome: Outcome) -> Items:
+    """Predict every line with a model that has not seen its rows."""
+    trial, tested = outcome.trial.using(outcome.winner.columns), outcome.headline
+    found = [
+        pd.DataFrame(
+            {"observed": tested.truth, "predicted": tested.predicted, "source": "held out"},
+            tested.rows,
+        )
     ]
+    note = "The mean, or commonest class, of each line's rows."
+    if len(outcome.folds) == 1:
+        note += " Those from cross-validation helped to choose the model."
+        for train, test in ((trial.train[a], trial.train[b]) for a, b in trial.cv):
+            predicted = trial.fit(outcome.winner.estimator, train).predict(trial.X[test])
+            columns = {
+                "observed": trial.y[test],
+                "predicted": predicted,
+                "source": "cross-validation",
+            }
+            found.append(pd.DataFrame(columns, test))
+    rows, data = pd.concat(found).sort_index(), trial.problem.data
+    names = data.identifiers.iloc[rows.index]
+    lines = [names[name] for name in names if data.roles[name] == "group"]
     typical = (lambda values: values.mode()[0]) if trial.classes else "mean"
-    found = found.groupby(lines, sort=False).agg(
-        rows=("from", "size"),
-        observed=("observed", typical),
-        predicted=("predicted", typical),
-        source=("from", "first"),
+    table = (
+        rows.set_axis(names.index)
+        .groupby(lines or names.index.rename("row"), sort=False)
+        .agg(
+            rows=("source", "size"),
+            observed=("observed", typical),
+            predicted=("predicted", typical),
+            source=("source", "first"),
+        )
     )
-    note = (
-        "The mean, or commonest class, of each line's rows. Those from cross-validation helped to"
-        " choose the model."
-    )
-    return [Table("Predictions for each line", found, note)]
-
-
-def overview(by: str, reports: dict[str, Report]) -> Report:
-    first = next(iter(reports.values()))
-    label = f"held-out {first.summary['metric']}"
-    columns = {
-        "model": "model",
-        "n_rows": "rows",
-        "linear_score": "linear baseline",
-        "dummy_score": "dummy",
-        "shuffled_p": "shuffled p",
-        "markers_only_score": "markers alone",
-    }
-    rows = {
-        name: {
-            label: one["test_score"],
-            "low": one["test_interval"][0],
-            "high": one["test_interval"][1],
-        }
-        | {new: one[old] for old, new in columns.items() if old in one}
-        for name, one in ((name, report.summary) for name, report in reports.items())
-    }
-    table = parts.table(f"Scores by {by}", "Low and high are the 95% interval.", rows, by)
-    scores, median = table.frame[label], table.frame.median(numeric_only=True)
-    answer = [
-        (
-            f"Over {len(rows)} values of {by}, the median {label} is {number(scores.median())},"
-            f" from {number(scores.min())} to {number(scores.max())}."
-        ),
-        (
-            "The medians of the linear baseline and the dummy are"
-            f" {number(median['linear baseline'])} and {number(median['dummy'])}."
-            f" {(table.frame['shuffled p'] <= 0.05).sum()} of the {len(rows)} pass the"
-            " shuffled-label test at 0.05."
-        ),
-    ]
-    figure = score_charts.intervals(
-        table.title, "Lines are 95% intervals.", table.frame.iloc[:, :3], label
-    )
-    summaries = pd.DataFrame([one.summary for one in reports.values()])
-    summary = first.summary | summaries[["cv_score", "test_score"]].median().to_dict()
-    summary = {
-        n: summary[n]
-        for n in ("metric", "cv_score", "test_score", "n_features", "seed", "device", "trainer")
-    }
-    summary |= {n: int(summaries[n].sum()) for n in ("n_rows", "n_evals")}
-    summary |= {
-        "best_params": dict(zip(reports, summaries["best_params"], strict=True)),
-        "parts": {n: one.summary for n, one in reports.items()},
-    }
-    results = pd.concat(
-        [one.results for one in reports.values()], keys=reports, names=["part", None]
-    ).reset_index(0)
-    methods = [
-        f"The study was repeated for each {by}. Each has its own report, methods and model.",
-        first.methods[-1],
-    ]
-    return Report(
-        f"Markers, by {by}",
-        answer,
-        [Section("Result", [figure, table])],
-        summary,
-        results,
-        methods,
-        parts=reports,
-    )
+    return [Table("Predictions for each line", table, note)]

@@ -10,9 +10,11 @@ from sklearn.base import clone
 from gpusvm.report import data_charts, score_charts
 from gpusvm.report.document import Figure, Table
 from gpusvm.stats import nonlinearity_tests
+from gpusvm.studies.protocol.outcome import Outcome, named
 from gpusvm.studies.protocol.trial import Choice, Trial
-from gpusvm.studies.sections import parts
-from gpusvm.studies.sections.verdict import Verdict
+from gpusvm.studies.sections import errors
+from gpusvm.studies.sections.data import classes_cut, shades
+from gpusvm.studies.sections.items import ASIDE, Items, table_of
 
 
 def _grid(trial: Trial, choice: Choice, rows: str, columns: str) -> pd.DataFrame:
@@ -26,9 +28,8 @@ def _grid(trial: Trial, choice: Choice, rows: str, columns: str) -> pd.DataFrame
     return trial.metric.sign * best.unstack(sort=False)
 
 
-def diagnostics(verdict: Verdict, best: Choice) -> parts.Items:
-    trial = verdict.trial
-    corrected = verdict.model[:2].transform(trial.X[trial.train])
+def diagnostics(trial: Trial, model: Any, best: Choice) -> Items:
+    corrected = model[:2].transform(trial.X[trial.train])
     task = "classification" if trial.classes else "regression"
     found = nonlinearity_tests(corrected, trial.y[trial.train], task=task, random_state=trial.seed)
     linear = clone(best.estimator).set_params(model__kernel="linear")
@@ -62,7 +63,7 @@ def diagnostics(verdict: Verdict, best: Choice) -> parts.Items:
             "A bend in the fitted curve suggests curvature.",
             found.partial_residuals,
         ),
-        parts.table(
+        table_of(
             "Linear against RBF",
             "The direct check of whether a curved model is needed.",
             scores,
@@ -81,43 +82,43 @@ def score_grids(trial: Trial, rough: dict[str, Choice], skipped: str) -> Figure:
     return score_charts.score_grids("Score over k and dimension", note, grids, label)
 
 
-def reductions(trial: Trial, tuned: dict[str, Choice]) -> parts.Items:
+def reductions(outcome: Outcome) -> Items:
+    trial, tuned = outcome.trial, outcome.choices
+    tested = {name: outcome.test(named(name)) for name in tuned}
     models, label = {n: trial.fit(one.estimator) for n, one in tuned.items()}, trial.metric.label
     rows, curves = {}, {}
-    for name, model in models.items():
+    for name in tuned:
         rows[name] = {"k": None, **tuned[name].params}
         rows[name][f"CV {label}"] = trial.metric.sign * tuned[name].score
-        rows[name][f"held-out {label}"] = trial.score(model, trial.test)
+        rows[name][f"held-out {label}"] = tested[name].score
         if trial.classes:
             measures = metrics.precision_recall_curve, metrics.average_precision_score
-            lines, areas = parts.class_curves(trial, model, *measures)
+            lines, areas = errors.class_curves(tested[name], trial.classes, *measures)
             curves[name] = {kind: line[::-1] for kind, line in lines.items()}
             rows[name]["MAP"] = np.mean([*areas.values()])
-    note = parts.ASIDE + " MAP is the mean average precision." * bool(curves)
-    chosen = parts.table("Chosen settings", note, rows, "reduction")
+    note = ASIDE + " MAP is the mean average precision." * bool(curves)
+    chosen = table_of("Chosen settings", note, rows, "reduction")
     chosen.frame["k"] = chosen.frame["k"].astype("Int64")
 
-    labels, classes = parts.shades(trial)
+    labels, classes = shades(trial)
     points = {name: model[:3].transform(trial.X[trial.train]) for name, model in models.items()}
     note = (
         "The first two coordinates of the training spectra. DOSC has seen their labels, so this "
         "can show more separation than new spectra will."
     )
-    items: parts.Items = [chosen]
+    items: Items = [chosen]
     items.append(data_charts.embeddings("Embeddings", note, points, labels[trial.train], classes))
     if curves:
         title, note = "Precision against recall", "Each class against the rest, on held-out rows."
-        predicted = {name: model.predict(trial.X[trial.test]) for name, model in models.items()}
         items += [
             score_charts.curves(title, note, curves, "recall", "precision", drawstyle="steps-post"),
-            parts.confusions(trial, predicted),
+            errors.confusions(outcome, tested),
         ]
     return items
 
 
-def corrected_spectra(verdict: Verdict, correction: Choice, axis: Any) -> parts.Items:
-    trial, model = verdict.trial, verdict.model
-    X, (labels, classes) = trial.X[trial.train], parts.shades(trial)
+def corrected_spectra(trial: Trial, model: Any, correction: Choice, axis: Any) -> Items:
+    X, (labels, classes) = trial.X[trial.train], shades(trial)
     versions = {"raw": model[0].transform(X), "corrected": model[:2].transform(X)}
     note = (
         "Training rows: each class's mean, and its middle 80%. They were centred, and DOSC "
@@ -127,7 +128,7 @@ def corrected_spectra(verdict: Verdict, correction: Choice, axis: Any) -> parts.
     grid = _grid(trial, correction, "dosc__tol", "dosc__n_components")
     grid = grid.rename_axis(index="tolerance").rename(columns="{} removed".format)
     return [
-        *parts.classes_cut(trial),
+        *classes_cut(trial),
         data_charts.spectra("Raw and corrected spectra", note, *shown),
         Table("DOSC settings", grid, f"CV {trial.metric.label} with PCA and an LS-SVM."),
     ]

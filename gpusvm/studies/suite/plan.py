@@ -29,7 +29,10 @@ DISTRIBUTIONS = {
     "integers": lambda low, high: scipy.stats.randint(low, high + 1),
 }
 _READING = set(inspect.signature(read_table).parameters) - {"path", "numbered"}
-_COLUMNS = {"group", "drop", "categorical", "numeric", "task", "classes", "thresholds", "metric"}
+_COLUMNS = {
+    "group", "hold_out", "test", "drop", "categorical", "numeric", "task", "classes", "thresholds",
+    "metric",
+}  # fmt: skip
 
 
 def _known(where: str, given: Iterable[str], *keys: str) -> None:
@@ -57,6 +60,8 @@ class Source:
             key: entry[key] for key in _COLUMNS & set(entry)
         }
         options["reading"] = {key: entry[key] for key in _READING & set(entry)}
+        if "test" in entry:
+            options["test"] = str(folder / Path(entry["test"]).expanduser())
         Options(**options)
         if "bundled" in entry:
             check_choice("A bundled data set", entry["bundled"], *BUNDLED)
