@@ -3,7 +3,7 @@
 Any other estimator goes to scikit-learn's function of the same name.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
@@ -26,7 +26,7 @@ from .preparation import draw_splits, make_task, on_workbench
 from .results import TIMES, Results
 from .route import native_class
 from .scoring import SINGLE, routing_is_on
-from .task import Task, last_step, take
+from .task import Candidate, Task, last_step, take
 from .workbench import Workbench
 
 
@@ -146,6 +146,24 @@ def cross_val_score(
     if isinstance(scoring, list | tuple | set | dict):
         raise ValueError("cross_val_score takes one metric. Use cross_validate for several.")
     return cross_validate(**locals())[f"test_{SINGLE}"]
+
+
+def score_targets(
+    estimator: Any, candidates: Sequence[Candidate], X: Any, targets: Sequence[Any], cv: Any,
+    scoring: Any,
+) -> NDArray[np.float64]:  # fmt: skip
+    """Return each candidate's mean score for each target, (n_targets, n_candidates).
+
+    All of them share the splits, the device, and the features on it with their inner products.
+    """
+    task = make_task("score_targets", estimator, X, targets[0], scoring, cv, {}, np.nan, False)
+
+    def score_all(bench: Workbench) -> NDArray[np.float64]:
+        scorers = (Evaluator(replace(task, y=y), bench, None, "2*n_jobs") for y in targets)
+        return np.array([evaluate(candidates) for evaluate in scorers])
+
+    size = len(candidates) * len(targets), len(targets)
+    return on_workbench(task, estimator, Limits.current(), *size, score_all)
 
 
 def _shuffled(y: Any, groups: Any, rng: np.random.RandomState) -> Any:

@@ -16,6 +16,7 @@ AS_MUCH = 0.9
 class Layout(NamedTuple):
     environments: Factor
     entries: Factor
+    held_out: Factor  # the environments, or wider places that differ as much
 
 
 def _may_be_places(factor: Factor) -> bool:
@@ -64,7 +65,7 @@ def find_layout(factors: list[Factor], declared: list[str]) -> Layout | None:
     every = sorted(
         filter(_may_be_entries, factors), key=lambda one: (not one.is_text, -one.n_levels)
     )
-    for finest in sorted(places, key=lambda one: (-one.n_levels, -one.share)):
+    for finest in sorted(places, key=lambda one: (-one.n_levels, len(one.columns), -one.share)):
         for entries in every:
             if entries.name not in finest.columns and _is_designed(finest, entries):
                 # If sites differ as much as their seasons do, a known site is no new environment.
@@ -73,5 +74,5 @@ def find_layout(factors: list[Factor], declared: list[str]) -> Layout | None:
                     for one in places
                     if one.share >= AS_MUCH * finest.share and is_nested(finest.labels, one.labels)
                 ]
-                return Layout(min(wider, key=lambda one: one.n_levels), entries)
+                return Layout(finest, entries, min(wider, key=lambda one: one.n_levels))
     return None

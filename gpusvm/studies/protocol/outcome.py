@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusvm.search.task import Rows
+from gpusvm.search.splits import Rows
 from gpusvm.stats.held_out import Estimate, HeldOut
 from gpusvm.stats.metrics import Metric
 
@@ -110,10 +110,10 @@ class Outcome:
         enough = [own for own in every if count(own[tested]) >= LEAST_UNITS]
         return enough or [units.finer], len(enough) == len(every)
 
-    def test(self, pick: Pick, all_repeats: bool = True) -> Tested:
+    def test(self, pick: Pick) -> Tested:
         """Fit what ``pick`` takes in each fold, and predict that fold's held-out rows."""
         metric, fits, outputs, predicted = self.trial.metric, [], [], []
-        folds = [fold for fold in self.folds if all_repeats or fold.repeat == 0]
+        folds = self.folds
         for fold in folds:
             choice = pick(fold.trial, fold.choices)
             trial = fold.trial.using(choice.columns)

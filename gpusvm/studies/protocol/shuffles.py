@@ -4,15 +4,16 @@ The statistic is a search's best cross-validated score. The search is fixed befo
 seen, and is repeated whole for each shuffle, so choosing a winner flatters alike in all.
 """
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
 
-from gpusvm import GridSearchCV
-from gpusvm.search.task import Rows, Split
+from gpusvm.search.splits import Rows, Split
+from gpusvm.search.validation import score_targets
 
 from .labels import Labels, count, number
 from .trial import Trial
@@ -84,21 +85,6 @@ def _orders(trial: Trial, rows: Rows, cv: list[Split], rng: np.random.Generator)
     return [swap_units(labels, fold, rng) for _ in range(N_SHUFFLES)]
 
 
-def _best_scores(
-    probe: Probe, trial: Trial, rows: Rows, cv: list[Split], orders: list[Rows]
-) -> list[float]:
-    X, y, found = trial.X[rows], trial.y[rows], []
-    for order in orders:
-        search = GridSearchCV(probe.pipeline, probe.grid, scoring=trial.scorer, cv=cv, refit=False)
-        try:
-            search.fit(X, y[order])
-        except ValueError:
-            found.append(np.nan)
-            continue
-        found.append(trial.as_scores(search.best_score_))
-    return found
-
-
 def shuffle_test(trial: Trial, probe: Probe) -> Shuffles | None:
     """Return None if too few rows are left to make the test."""
     trial, rng = trial.using(probe.columns), np.random.default_rng(trial.seed)
@@ -108,8 +94,12 @@ def shuffle_test(trial: Trial, probe: Probe) -> Shuffles | None:
     except ValueError:
         return None
     orders = [np.arange(len(rows)), *_orders(trial, rows, cv, rng)]
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of models for noise
-        real, *others = np.round(_best_scores(probe, trial, rows, cv, orders), 12)
+    X, y, model = trial.X[rows], trial.y[rows], probe.pipeline
+    if model[0].selector is None:  # no step sees a target, so all the shuffles share the features
+        X, model = clone(model[:-1]).fit_transform(X), model[-1:]
+    candidates, targets = list(ParameterGrid(probe.grid)), [y[order] for order in orders]
+    found = score_targets(model, candidates, X, targets, cv, trial.scorer)
+    real, *others = trial.as_scores(np.fmax.reduce(found, axis=1)).round(12)
     scores = np.array([one for one in others if np.isfinite(one)])
     if np.isnan(real) or not len(scores):
         return None

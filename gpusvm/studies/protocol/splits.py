@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpusvm.search.replicates import split_units
-from gpusvm.search.task import Rows, Split
+from gpusvm.search.splits import Rows, Split
 
 from .labels import Labels, count, number
 from .units import Units

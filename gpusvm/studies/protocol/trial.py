@@ -19,7 +19,8 @@ from gpusvm import AccuracyWeightedEnsemble, GridSearchCV, SearchCV
 from gpusvm.devices import Limits
 from gpusvm.features.encoder import TableEncoder
 from gpusvm.report.sheets import write_csv
-from gpusvm.search.task import Rows, Split, last_step
+from gpusvm.search.splits import Rows, Split
+from gpusvm.search.task import last_step
 from gpusvm.stats.metrics import FOR_NUMBERS, Metric, find_metric
 from gpusvm.studies.options import Options
 from gpusvm.studies.session import Session
@@ -274,9 +275,8 @@ class Trial:
         except KeyboardInterrupt:
             if self.is_final and hasattr(search, "best_params_"):
                 count, best = len(search.cv_results_["params"]), search.best_params_
-                self.session.say(
-                    f"\nBest of {count:,} so far: {self.as_scores(search.best_score_):.4f}, with {best}"
-                )
+                score = self.as_scores(search.best_score_)
+                self.session.say(f"\nBest of {count:,} so far: {score:.4f}, with {best}")
                 out = self.options.out
                 if out and not (path := Path(out, "results.csv")).exists():
                     write_csv(pd.DataFrame(search.cv_results_).drop(columns="params"), path)

@@ -137,12 +137,18 @@ def _named_groups(factors: list[Factor], samples: Units, declared: list[str]) ->
 
 
 def _environments(layout: Layout, factors: list[Factor], samples: Units, kept: list[str]) -> Units:
-    places, entries = layout
+    places, entries, wider = layout
     reason = (
         f"The table is a trial of {entries.n_levels:,} values of {entries.name!r} over"
         f" {places.n_levels:,} of {_quoted(places.columns)}, which account for {places.share:.0%}"
-        f" of the target's variance. A {entries.name!r} may be on both sides of a split."
+        f" of the target's variance."
     )
+    if wider.n_levels < places.n_levels:
+        reason += (
+            f" The {wider.n_levels:,} values of {wider.name!r} account for {wider.share:.0%}, so"
+            " each of those is held out whole."
+        )
+    reason += f" One value of {entries.name!r} may be on both sides of a split."
     roles = {
         one.name: LEFT_OUT
         for one in factors
@@ -150,13 +156,13 @@ def _environments(layout: Layout, factors: list[Factor], samples: Units, kept: l
         if one.is_text or one.is_years
         if is_nested(places.labels, one.labels) or is_nested(one.labels, places.labels)
     }
-    roles |= dict.fromkeys(places.columns, "environment")
+    roles |= dict.fromkeys([*places.columns, *wider.columns], "environment")
     finer = samples.labels
     if entries.role != "category" and entries.name not in kept:
         roles[entries.name] = "group"
         finer = _grouped(samples, {entries.name: entries.labels}, "").labels
     return Units(
-        places.labels, finer, "new environments", reason, columns=places.columns, roles=roles,
+        wider.labels, finer, "new environments", reason, columns=wider.columns, roles=roles,
         places=as_text(places.values).rename(places.name),
     )  # fmt: skip
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusvm.search.task import Rows, Split
+from gpusvm.search.splits import Rows, Split
 from gpusvm.studies.options import Options
 from gpusvm.studies.session import Session
 from gpusvm.sweeps.fingerprints import digest

@@ -12,7 +12,7 @@ from gpusvm.stats.metrics import FOR_NUMBERS
 from gpusvm.studies.protocol.outcome import Outcome, Tested
 from gpusvm.studies.protocol.shuffles import Shuffles
 
-from .places import KNOWN, WITHIN
+from .places import KNOWN, WITHIN, scores_by_place
 
 type Skill = Literal["none", "unclear", "clear"]
 
@@ -49,7 +49,7 @@ def headline(outcome: Outcome, skill: Skill) -> str:
     start, target = f"For {problem.units.held_out}, the {name}", problem.data.target.name
     if skill == "none":
         return f"{start} shows no skill in predicting {target}: {score}."
-    doubt = ", which is not clearly better than one answer for all" if skill == "unclear" else ""
+    doubt = ", which is not clearly better than guessing" if skill == "unclear" else ""
     return f"{start} predicts {target} with {score}{doubt}."
 
 
@@ -73,10 +73,13 @@ def beside_a_trial(outcome: Outcome, others: dict[str, Estimate]) -> str:
         if outcome.trial.classes
         else "once each one's mean is taken from the observed and predicted values"
     )
-    return (
+    table = scores_by_place(outcome)
+    r = table["r"].mean() if table is not None and "r" in table else np.nan
+    found = (
         f"For {KNOWN}, {label} is {in_words(others[KNOWN])}, which includes telling the"
         f" environments apart. {WITHIN.capitalize()}, {within}, it is {in_words(others[WITHIN])}."
     )
+    return found if np.isnan(r) else f"{found} The mean correlation within them is {number(r)}."
 
 
 def against_baselines(

@@ -94,7 +94,8 @@ def _result(outcome: Outcome, rows: dict[str, Estimate], about_model: str) -> Se
     winner, metric = outcome.winner, outcome.trial.metric
     scores = pd.DataFrame(rows.values(), pd.Index(list(rows), name="model"))
     scores.columns = [metric.label, "low", "high"]
-    note = f"For {outcome.trial.problem.units.held_out}, with 95% intervals."
+    unless = " unless a row says otherwise" if outcome.in_known_places else ""
+    note = f"For {outcome.trial.problem.units.held_out}{unless}, with 95% intervals."
     tuned = f", with {settings(winner.params)}" if winner.params else ""
     chosen = (
         f"Cross-validation chose the {winner.name}{tuned}. Its mean {metric.label} over those"
@@ -132,7 +133,7 @@ def conclude(
         )
     rows = {outcome.winner.name: tested.estimate}
     rows |= {f"baseline: {name}": one.estimate for name, one in baselines.items()}
-    rows |= {f"instead, {name}": estimate for name, estimate in others.items()}
+    rows |= {f"{outcome.winner.name}, {name}": estimate for name, estimate in others.items()}
     note = f"{errors.which_rows(outcome)}, numbered as in their file."
     listing = Table("Predictions", errors.predictions(outcome), note, folded=True)
     every = [
