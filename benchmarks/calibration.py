@@ -4,9 +4,9 @@
 
 Each run draws a table, and validates an RBF SVM on it as ``tune`` does, with no option that names
 its units. The truth is the saved model's score on 6,000 fresh rows. Half of the runs have a target
-that the features do not tell, and those also take the shuffled-label test. To keep it short, a
-search scores 10 candidates, validation is repeated twice, and a test has 19 shuffles, with which
-p ≤ 0.05 has the same size as with 99.
+that the features do not tell. Twice as many such tables take the shuffled-label test. To keep it
+short, a search scores 10 candidates, validation is repeated twice, and a test has 19 shuffles, with
+which p ≤ 0.05 has the same size as with 99.
 """
 
 import argparse
@@ -112,29 +112,44 @@ def _truth(metric: Metric, y, output, drifts):
     return metric.function(y, output)
 
 
-def run(design, seed):
-    """Return whether the interval covers the truth, its width, and for noise the p-value."""
-    rng, strength = np.random.default_rng(seed), seed % 2 if design.has_truth else 0
-    table = design.draw(rng, design.n_rows, strength)
+def _validation(design, table, seed):
     options = Options(
         metric=design.metric, repeats=design.repeats, max_evals=10, seed=seed, verbose=False
     )
-    with Session("tune", table, options) as session:
-        problem = load(table, "y", options)
-        outcome = Validation(problem, session, Habits()).run(partial(choose, "rbf"))
-        final, found = outcome.trial, {}
-        if not strength:
-            found["alarm"] = shuffles.shuffle_test(final, svm_probe(final)).p <= 0.05
-        if design.has_truth:
-            model = final.fit(outcome.winner.estimator, np.arange(len(table)))
-            fresh = design.draw(rng, FRESH_ROWS, strength)
-            output = final.metric.output(model, problem.schema.encode(fresh))
-            truth = _truth(
-                final.metric, fresh.y.to_numpy(), output, outcome.headline.held_out.drifts
-            )
-            _, low, high = outcome.headline.estimate
-            found |= {"cover": low <= truth <= high, "width": high - low}
-    return found
+    return Validation(load(table, "y", options), Session("tune", table, options), Habits())
+
+
+def interval(design, seed):
+    """Return whether the interval covers the truth, and its width."""
+    rng, strength = np.random.default_rng(seed), seed % 2
+    table = design.draw(rng, design.n_rows, strength)
+    outcome = _validation(design, table, seed).run(partial(choose, "rbf"))
+    final, fresh = outcome.trial, design.draw(rng, FRESH_ROWS, strength)
+    model = final.fit(outcome.winner.estimator, np.arange(len(table)))
+    output = final.metric.output(model, final.problem.schema.encode(fresh))
+    truth = _truth(final.metric, fresh.y.to_numpy(), output, outcome.headline.held_out.drifts)
+    _, low, high = outcome.headline.estimate
+    return low <= truth <= high, high - low
+
+
+def is_false_alarm(design, seed):
+    table = design.draw(np.random.default_rng([seed, 1]), design.n_rows, 0)
+    final = _validation(design, table, seed).final
+    return shuffles.shuffle_test(final, svm_probe(final)).p <= 0.05
+
+
+def _share(share, is_met):
+    return f"{share:.1%}" if is_met else f"{share:.1%} **missed**"
+
+
+def row(name, first_seed, n_runs):
+    design, cells = DESIGNS[name], ["", ""]
+    if design.has_truth:
+        covers, widths = np.transpose([interval(design, first_seed + n) for n in range(n_runs)])
+        cells = [_share(covers.mean(), covers.mean() >= LEAST_COVER), f"{np.median(widths):.2f}"]
+    alarms = np.mean([is_false_alarm(design, first_seed + n) for n in range(2 * n_runs)])
+    cells.append(_share(alarms, alarms <= MOST_FALSE_ALARMS))
+    return f"| {name} | {design.n_rows} | {design.metric} | {' | '.join(cells)} |"
 
 
 def main():
@@ -144,26 +159,12 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     given, missed = parser.parse_args(), False
     shuffles.N_SHUFFLES = 19
-    warnings.showwarning = lambda *_: None
-    print(
-        "| design | rows | metric | cover | median width | p ≤ 0.05 on noise |\n|---|--:|---|--:|--:|--:|"
-    )
+    warnings.simplefilter("ignore")
+    print("| design | rows | metric | cover | median width | p ≤ 0.05 on noise |")
+    print("|---|--:|---|--:|--:|--:|")
     for name in given.designs or DESIGNS:
-        design, seeds = DESIGNS[name], range(given.first_seed, given.first_seed + given.runs)
-        runs = pd.DataFrame([run(design, seed) for seed in seeds], dtype=float)
-        cover, alarms = runs.reindex(columns=["cover", "alarm"]).mean()
-        marks = [
-            " **missed**" if bad else ""
-            for bad in (cover < LEAST_COVER, alarms > MOST_FALSE_ALARMS)
-        ]
-        interval = (
-            f"{cover:.1%}{marks[0]} | {runs.width.median():.2f}" if design.has_truth else " | "
-        )
-        print(
-            f"| {name} | {design.n_rows} | {design.metric} | {interval} | {alarms:.1%}{marks[1]} |",
-            flush=True,
-        )
-        missed |= any(marks)
+        print(line := row(name, given.first_seed, given.runs), flush=True)
+        missed |= "missed" in line
     return int(missed)
 
 

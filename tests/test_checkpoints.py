@@ -241,17 +241,8 @@ def test_a_study_is_killed_and_resumed(tmp_path, monkeypatch):
 def test_a_command_resumes(tmp_path, solved, monkeypatch):
     (tmp_path / "t.csv").write_text(CLEAN)
     monkeypatch.setattr("gpusvm.report.page.DPI", 30)
-    command = (
-        "tune",
-        tmp_path / "t.csv",
-        "--target",
-        "kind",
-        "--max-evals",
-        40,
-        "--repeats",
-        1,
-        "--json",
-    )
+    command = "tune", tmp_path / "t.csv", "--target", "kind", "--max-evals", 40, "--json"
+    command += "--repeats", 0
     expected, score = answer(invoke(*command)), Evaluator.__call__
 
     def interrupted(self, candidates):

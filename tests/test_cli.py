@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import typer.main
+from sklearn.metrics import cohen_kappa_score, roc_auc_score
 from typer.testing import CliRunner
 
 import gpusvm
@@ -290,6 +291,53 @@ def test_predict_explains_what_is_new(results, predict):
         0: "a: far outside the training range",
         8: "soil: unseen category",
     }
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"metric": "kappa"}, lambda t, _: cohen_kappa_score(t.kind, t.predicted)),
+        ({"target": "a", "metric": "mae"}, lambda t, _: (t.a - t.predicted).abs().mean()),
+        (
+            {"target": "a", "thresholds": [0]},
+            lambda t, _: ((t.a > 0) == (t.predicted == "high")).mean(),
+        ),
+        (
+            {"target": "a", "thresholds": [0], "metric": "roc_auc"},
+            lambda t, m: roc_auc_score(t.a <= 0, m.estimator.decision_function(m.schema.encode(t))),
+        ),
+    ],
+    ids=["classes", "numbers", "cut", "ranked"],
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_predict_scores_itself_as_the_model_was_scored(tmp_path, monkeypatch, options, expected):
+    monkeypatch.setattr("gpusvm.studies.protocol.shuffles.N_SHUFFLES", 1)
+    table, options = TABLE.assign(plot=np.arange(90) // 6), {"target": "kind"} | options
+    quick = {"max_evals": 4, "repeats": 0, "group": "plot", "verbose": False}
+    model = gpusvm.studies.tune(table[::2], **options, **quick).model
+    gpusvm.save(model, tmp_path / "m")
+    new = table[1::2].assign(predicted=lambda own: model.predict(own))
+    written = new.assign(kind=new.kind.str.upper())
+    written.loc[1, options["target"]] = None
+    written.to_csv(tmp_path / "new.csv", index=False)
+    result = invoke("predict", tmp_path / "m", tmp_path / "new.csv", "--json")
+    found = answer(result)
+    assert (found["score"], found["n_scored"]) == (pytest.approx(expected(new[1:], model)), 44)
+    assert f"is {found['score']:.4f} (95% interval" in result.stderr
+    assert "counting values of 'plot'" in result.stderr
+
+
+def test_a_test_file_is_scored_as_predict_scores_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("gpusvm.report.page.draw", lambda *_: {"image": ""})
+    monkeypatch.setattr("gpusvm.studies.protocol.shuffles.N_SHUFFLES", 1)
+    train, test, out = (tmp_path / name for name in ("train.csv", "test.csv", "out"))
+    TABLE[::2].to_csv(train, index=False)
+    TABLE[1::2].rename(columns=str.upper).to_csv(test, index=False, sep=";", decimal=",")
+    options = "--target", "kind", "--max-evals", 4, "--json", "--out", out
+    tuned = answer(invoke("tune", train, "--test", test, *options))
+    found = answer(invoke("predict", out, test, "--json"))
+    assert found["score"] == tuned["test_score"]
+    assert found["score_interval"] == pytest.approx(tuned["test_interval"])
 
 
 def test_predict_writes_files(results, predict, tmp_path):

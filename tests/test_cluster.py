@@ -264,7 +264,9 @@ def test_a_suite_holds_out_the_units_that_tune_would(suite, tmp_path):
             {file = "copies.csv", target = "y"},
             {file = "copies.csv", target = "y", group = "none", name = "rows"},
         ]
-        models = [{estimator = "sklearn.neighbors.KNeighborsClassifier"}]
+        [[models]]
+        estimator = "sklearn.neighbors.KNeighborsClassifier"
+        params = {n_neighbors = 1}
     """
     scores = suite(text).results.groupby("dataset").score.mean()
     assert scores["copies"] < 0.7 < 0.95 < scores["rows"]

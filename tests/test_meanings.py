@@ -12,6 +12,8 @@ from gpusvm.studies.target import as_classes, is_continuous
 from gpusvm.tables.reading import tidy
 from gpusvm.tables.roles import assign_roles
 
+from .protocol import problem_of
+
 N = 600
 rng = np.random.default_rng(0)
 TABLE = pd.DataFrame({"x": rng.normal(90, 9, N).round(1), "y": rng.normal(7, 1, N).round(2)})
@@ -92,9 +94,9 @@ def test_roles_do_not_depend_on_the_order_of_the_rows(seed, n, span):
 def test_a_counter_that_repeats_is_a_question(by):
     table = TABLE[:90].assign(day=np.arange(90) // 3 + 5).sort_values(by)
     with pytest.raises(ValueError, match="--group 'day'.*--numeric 'day'"):
-        assign_roles(table, "y")
+        problem_of(table)
     assert "day" in assign_roles(table, "y", numeric=["day"]).features
-    assert assign_roles(table, "y", group="day").groups.nunique() == 30
+    assert len(set(problem_of(table, group="day").units.labels)) == 30
 
 
 @pytest.mark.parametrize(
@@ -161,8 +163,8 @@ def test_a_slip_in_a_label_changes_nothing(usual, slips):
     clean = usual * (N // 2)
     typed = slips + clean[2:]
     with pytest.warns(UserWarning, match="other spellings"):
-        data = assign_roles(TABLE.assign(y=typed, soil=typed, farm=typed), "y", group="farm")
-    assert data.target.tolist() == data.features.soil.tolist() == data.groups.tolist() == clean
+        data = assign_roles(TABLE.assign(y=typed, soil=typed, farm=typed), "y", groups=["farm"])
+    assert data.target.tolist() == data.features.soil.tolist() == data.table.farm.tolist() == clean
 
 
 @pytest.mark.parametrize(

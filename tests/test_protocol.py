@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -48,16 +49,16 @@ def grid_choice(trial):
     return {"svm": trial.search("SVM", found.pipeline, found.grid)}
 
 
-def scikit_learns(trial, y, cv):
+def scikit_learns(trial, y, scaler):
     grid = {n.replace("model", "svc"): v for n, v in svm_probe(trial).grid.items()}
-    search = GridSearchCV(make_pipeline(StandardScaler(), SVC()), grid, cv=cv)
+    search = GridSearchCV(make_pipeline(scaler, SVC()), grid, cv=trial.cv)
     return search.fit(X[trial.train], y[trial.train])
 
 
 def test_the_headline_is_scikit_learns_nested_score():
     validation = validation_of(TABLE, repeats=2, folds=2)
     right = [
-        scikit_learns(trial, y, trial.cv).predict(X[one.test]) == y[one.test]
+        scikit_learns(trial, y, StandardScaler()).predict(X[one.test]) == y[one.test]
         for trial, one in zip(validation.trials, validation.outer, strict=True)
     ]
     found = validation.run(grid_choice).headline.score
@@ -168,11 +169,11 @@ def test_each_shuffle_repeats_the_search(monkeypatch):
     trial, orders = trial_of(TABLE, folds=2), [np.roll(np.arange(72), n) for n in (5, 17, 40)]
     monkeypatch.setattr(shuffles, "_orders", lambda *_: orders)
     found = shuffles.shuffle_test(trial, svm_probe(trial))
-    expected = []
+    expected, scaler = [], FrozenEstimator(StandardScaler().fit(X[trial.train]))
     for order in [np.arange(72), *orders]:
         shuffled = y.copy()
         shuffled[trial.train] = y[trial.train][order]
-        expected.append(scikit_learns(trial, shuffled, trial.cv).best_score_)
+        expected.append(scikit_learns(trial, shuffled, scaler).best_score_)
     assert [found.real, *found.scores] == pytest.approx(expected, abs=0.015)
 
 

@@ -69,17 +69,6 @@ def test_naming_several_columns():
     ]
 
 
-def test_an_identifier_that_repeats_is_the_group():
-    table = TABLE.assign(name=[f"G{n // 3}" for n in range(N)])
-    assert assign_roles(table, "y").groups.name == "name"
-    with pytest.warns(UserWarning, match="use --group 'name' instead"):
-        assign_roles(table, "y", drop=["name"])
-    remarks = TABLE.assign(remark=["fine"] * 60 + [f"lodged on day {n}" for n in range(60)])
-    assert assign_roles(remarks, "y").groups is None
-    with pytest.raises(ValueError, match="'name', 'other' look like identifiers that repeat"):
-        assign_roles(table.assign(other=[f"B{n % 40}" for n in range(N)]), "y")
-
-
 def test_one_name_spelled_in_two_ways():
     def labels(*names):
         return assign_roles(

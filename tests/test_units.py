@@ -112,6 +112,13 @@ def test_a_column_that_fixes_the_target_is_the_group(rng, name, has_classes):
     assert ("tag" in problem.data.features) == (table.tag.dtype.kind == "f")
 
 
+def test_a_counter_needs_no_question_if_it_numbers_replicates(rng):
+    table, sample = replicates(rng, n_copies=3)
+    problem = problem_of(table.assign(tree=sample + 1, y=rng.normal(size=120)))
+    assert adjusted_rand_score(sample, problem.units.labels) == 1
+    assert "tree" not in problem.data.features
+
+
 def test_a_dose_a_treatment_and_a_declared_column_stay_features(rng):
     level = rng.integers(0, 15, 150)
     table = frame(rng.normal(size=(150, 3)), y=np.sin(level / 3) + 0.05 * rng.normal(size=150))

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from math import isnan
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -38,6 +39,33 @@ def _as_table_model(model: Any, table: pd.DataFrame) -> TableModel:
     return TableModel(model, Schema(names, {}, {}), "target")
 
 
+def _score(
+    model: TableModel, table: pd.DataFrame, predicted: pd.Series
+) -> tuple[dict[str, Any], str]:
+    """Return the keys for ``--json`` and a sentence, if the table has the target."""
+    if not Schema([model.target], {}, {}).match(table.columns):
+        return {}, ""
+    from gpusvm.tables.scoring import score_table  # which other tables need not wait for
+
+    if (found := score_table(model, table, predicted)) is None:
+        return {}, ""
+    (value, low, high), rows = found.estimate, f"{found.n_rows:,} rows that have {model.target!r}"
+    figures = {
+        "metric": found.metric,
+        "score": value,
+        "score_interval": [low, high],
+        "n_scored": found.n_rows,
+    }
+    if isnan(value):
+        return figures, f"The {rows} can have no {found.metric}: they lack a class, or do not vary."
+    counted = f"values of {found.counted!r}" if found.counted else "rows"
+    interval = "" if isnan(low) else f" (95% interval {low:.4f} to {high:.4f}, counting {counted})"
+    return figures, (
+        f"On the {rows}, {found.metric} is {value:.4f}{interval}. That is a test only if the model"
+        " was not fitted to them."
+    )
+
+
 def predict_file(
     path: Path, file: Path, out: Path | None, markers: Path | None, as_json: bool, overwrite: bool,
     reading: dict[str, Any], **limits: Any,
@@ -56,7 +84,9 @@ def predict_file(
         shared = {n: value for n, value in reading.items() if n in ("encoding", "missing")}
         table, _ = join_markers(table, read_alike(markers, schema, shared), None)
     with Limits(**limits).applied(), devices_used() as used:
-        found = _as_table_model(model, table).annotate(table)
+        model = _as_table_model(model, table)
+        found = model.annotate(table)
+        figures, sentence = _score(model, table, found.iloc[:, -2])
     found.insert(0, "row", found.index, allow_duplicates=True)
     if out:
         with replacing(out) as draft:
@@ -66,8 +96,13 @@ def predict_file(
                 write_csv(found, draft)
     device = ", ".join(used)
     say(f"Predicted {len(found):,} rows on {device}" + (f", into {out}." if out else "."))
+    if sentence:
+        say(sentence)
     if as_json:
-        rows = {"predictions": found.iloc[:, -2].tolist(), "notes": found.iloc[:, -1].tolist()}
+        rows = figures | {
+            "predictions": found.iloc[:, -2].tolist(),
+            "notes": found.iloc[:, -1].tolist(),
+        }
         answer(
             rows | {"n_rows": len(found), "device": device, "seconds": perf_counter() - started},
             str,

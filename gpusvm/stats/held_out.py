@@ -16,10 +16,15 @@ from .classes import clopper_pearson
 from .metrics import FOR_NUMBERS, Metric, Values, numbered
 
 TAIL = 0.025
+LEAST_UNITS = 3  # that can show how units differ
 MOST_BLOCKS = 100  # that the jackknife leaves out in turn; more units than this share blocks
 # In cross-validation a unit moves the score twice: when it is tested, and when it trains the other
-# folds' models. The jackknife sees only the first. benchmarks/calibration.py checks this allowance.
-OVERLAP = 1.5
+# folds' models. The jackknife sees only the first.
+OVERLAP = 2
+# The saved model is none of the folds' models. The logarithm of its squared error differs from
+# theirs by about this much over the number of units, up to a limit. benchmarks/calibration.py
+# checks both allowances.
+REFIT, MOST_REFIT = 4, 0.15
 
 
 class Estimate(NamedTuple):
@@ -76,7 +81,8 @@ class HeldOut:
             low, high = self._as_share(metric, value, variance, (stats.norm.isf(TAIL) / t) ** 2)
         else:
             error = value if metric.sign < 0 else 1 - value
-            factor = np.exp(min(t * variance**0.5 / error, 50)) if error > 0 else 1
+            spread = np.hypot(variance**0.5 / (error or 1), self._refit_spread(metric))
+            factor = np.exp(min(t * spread, 50))
             low, high = error / factor, error * factor
             low, high = (low, high) if metric.sign < 0 else (1 - high, 1 - low)
         return Estimate(value, float(min(low, value)), float(max(high, value)))
@@ -147,6 +153,12 @@ class HeldOut:
         """Return Kish's effective number of units in some rows."""
         sizes = [np.unique(own[rows], return_counts=True)[1] for own in self.units]
         return float(min(own.sum() ** 2 / (own**2).sum() for own in sizes))
+
+    def _refit_spread(self, metric: Metric) -> float:
+        if not np.ptp(self.fold):
+            return 0
+        spread = min(REFIT / self._n_units(np.ones(len(self.truth), bool)), MOST_REFIT)
+        return spread if metric.sign > 0 else spread / 2  # MAE and RMSE are not squared
 
     def _as_share(
         self, metric: Metric, value: float, variance: float, shrink: float

@@ -30,7 +30,7 @@ _HOMES = {
     "gpusvm.optimizers": "BOA Bayes CoarseToFine DE GA GreyWolf PSO RandomPoints SalpSwarm",
     "gpusvm.engine.operands": "KernelFunction",
     "gpusvm.svm.model": "Model",
-    "gpusvm.tables.model": "Schema TableModel",
+    "gpusvm.tables.model": "Judging Schema TableModel",
     "sklearn.compose": "ColumnTransformer",
     "sklearn.decomposition": "KernelPCA PCA TruncatedSVD",
     "sklearn.feature_selection": "SelectKBest SelectPercentile VarianceThreshold chi2 f_classif "

@@ -63,10 +63,13 @@ def quantile_bins(values: Any, count: int) -> NDArray[np.intp]:
     return np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)
 
 
-def cut(values: pd.Series, breaks: Any) -> Target:
+def class_names(breaks: Any) -> list[str]:
     count = len(breaks) + 1
-    names = _NAMES.get(count) or [f"class {n:0{len(str(count))}}" for n in range(1, count + 1)]
-    places = np.searchsorted(breaks, values)
+    return _NAMES.get(count) or [f"class {n:0{len(str(count))}}" for n in range(1, count + 1)]
+
+
+def cut(values: pd.Series, breaks: Any) -> Target:
+    names, places = class_names(breaks), np.searchsorted(breaks, values)
     return Target(np.array(names)[places], [names[p] for p in np.unique(places)], list(breaks))
 
 

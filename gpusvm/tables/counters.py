@@ -21,14 +21,3 @@ def is_counter(column: pd.Series) -> bool:
         return True
     counts = np.pad(counts, (0, int((steps[steps <= JUMP] - 1).sum())))
     return bool(chdtr(len(counts) - 1, len(counts) * counts.var() / counts.mean()) < CHANCE)
-
-
-def check_counter(column: pd.Series) -> None:
-    """Ask about a counter that repeats: trees with three leaves each look just like days do."""
-    if column.count() >= 1.5 * column.nunique():
-        name = str(column.name)
-        raise ValueError(
-            f"Column {name!r} counts from {column.min():.0f} to {column.max():.0f}, with several "
-            f"rows for each number. If it numbers plots, plants or the like, use --group {name!r} "
-            f"or --drop {name!r}. If it is a measurement, use --numeric {name!r}."
-        )

@@ -102,6 +102,16 @@ def _as_given(column: pd.Series, origin: Origin) -> pd.Series:
 
 
 @dataclass
+class Judging:
+    """How a model was scored, so that a new table can be scored alike."""
+
+    metric: str  # its label
+    breaks: list[float]  # if the classes were cut from numbers
+    classes: list[str]  # then, the class below each break, and the one above the last
+    units: list[str]  # the columns that named the independent units
+
+
+@dataclass
 class TableModel:
     """What the commands save. It takes a data frame, and finds its columns by name.
 
@@ -112,6 +122,7 @@ class TableModel:
     estimator: Any
     schema: Schema
     target: str
+    judging: Judging | None = None
 
     def _check_unit(self, column: pd.Series, name: str, origin: Origin) -> None:
         """Numbers without a unit are taken to be in the training unit."""
@@ -157,7 +168,20 @@ class TableModel:
             )
         return numbers
 
-    def _features(self, table: Any) -> pd.DataFrame:
+    def targets(self, table: pd.DataFrame, classes: list[str] | None) -> pd.Series | None:
+        """Return the target of the rows that have one: numbers, or spelled as ``classes`` are."""
+        if not (found := Schema([self.target], {}, {}).match(table.columns)):
+            return None
+        column, origin = table[found[self.target]], origin_of(table)
+        if classes is None:
+            values = pd.to_numeric(column, errors="coerce").astype(float)
+            values = values[np.isfinite(values)]
+        else:
+            values = _as_levels(column, origin.typed(column), classes).dropna()
+        return values.rename(self.target) if len(values) else None
+
+    def features(self, table: Any) -> pd.DataFrame:
+        """Return a table's features, read as those of the training table were."""
         names = self.schema.names
         if not isinstance(table, pd.DataFrame):
             table = pd.DataFrame(table, columns=names)
@@ -229,13 +253,13 @@ class TableModel:
 
     def predict(self, table: Any) -> NDArray[Any]:
         """Return each row's class or value. Rows unlike the training rows raise warnings."""
-        features = self._features(table)
+        features = self.features(table)
         self._doubts(features)
         return self._predict(features)
 
     def annotate(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return the columns that are not features, the predictions, and any doubts about them."""
-        features = self._features(table)
+        features = self.features(table)
         kept = table.drop(columns=list(self.schema.match(table.columns).values()))
         origin, kept.attrs = origin_of(table), {}
         for name in kept.columns.intersection(list(origin.cells)):

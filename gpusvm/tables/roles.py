@@ -1,4 +1,4 @@
-"""Sorts a table's columns into the target, the group, numbers, categories and identifiers."""
+"""Sorts a table's columns into the target, numbers, categories and identifiers."""
 
 import re
 import warnings
@@ -12,7 +12,7 @@ import pandas as pd
 
 from .cells import stray_cell
 from .codes import check_codes
-from .counters import check_counter, is_counter
+from .counters import is_counter
 from .labels import as_text, has_variants, one_spelling
 from .names import find_name, listed, plain
 from .origin import ORIGIN, Origin, origin_of
@@ -20,6 +20,7 @@ from .origin import ORIGIN, Origin, origin_of
 MANY = 20  # more distinct values than this, in few rows each, look like names and not classes
 MOST_LEVELS, MOST_CODES = 50, 10  # of a category that nobody declared; of codes that are numbers
 MOST_CLASSES = 200  # whose labels are kept as they were typed
+COUNTER = "counter (left out)"  # with several rows for each number, as both trees and days have
 _NAMES_THINGS = re.compile(
     r"(.*[\W_])?id|((plot|sample|entry|line|lot|row|plant|genotype|geno|gen|accession|cultivar"
     r"|variety|hybrid|clone|subject|patient|serial)[\W_]*)?"
@@ -34,16 +35,12 @@ class Dataset:
 
     features: pd.DataFrame  # numbers as floats, categories as text
     target: pd.Series  # the same
-    groups: pd.Series | None
-    identifiers: pd.DataFrame
+    table: pd.DataFrame  # every column, as evidence of which rows belong together
     roles: dict[str, str]  # of every column
 
     def rows(self, kept: Any) -> Self:
-        groups = None if self.groups is None else self.groups[kept]
-        return replace(
-            self, features=self.features[kept], target=self.target[kept], groups=groups,
-            identifiers=self.identifiers[kept],
-        )  # fmt: skip
+        parts = {name: getattr(self, name)[kept] for name in ("features", "target", "table")}
+        return replace(self, **parts)
 
     def describe(self) -> pd.DataFrame:
         """Return the columns that have each role."""
@@ -94,7 +91,7 @@ def _are_whole(values: Any) -> bool:
     return bool((values == np.round(values)).all())
 
 
-def _is_identifier(column: pd.Series) -> bool:
+def is_identifier(column: pd.Series) -> bool:
     distinct = column.dropna().unique()
     is_named = len(distinct) > MANY and bool(_NAMES_THINGS.fullmatch(str(column.name)))
     is_many = len(distinct) > MANY and 4 * len(distinct) > len(column)
@@ -122,13 +119,12 @@ def _role(column: pd.Series, declared: str | None, has_codes: bool) -> str:
             return "number" if values.min() < values.max() else "constant (left out)"
     if column.nunique() < 2 and (column.isna().all() or not column.hasnans):
         return "constant (left out)" if column.count() else "empty (left out)"
-    if declared is None and _is_identifier(column):
+    if declared is None and is_identifier(column):
         if _NAMES_THINGS.fullmatch(str(column.name)):
             return "identifier (left out)"
-        if is_numeric(column):
-            check_counter(column)
-        else:
-            check_numbers(column, "--drop the column")
+        if is_numeric(column) and column.count() >= 1.5 * column.nunique():
+            return COUNTER
+        check_numbers(column, "--drop the column")
         return "identifier (left out)"
     check_numbers(column, "use --categorical or --drop for the column")
     if not is_numeric(column):
@@ -172,26 +168,6 @@ def _target(column: pd.Series, is_declared_category: bool, origin: Origin) -> pd
     return as_text(column) if typed is None else one_spelling(typed)
 
 
-def _repeating(identifiers: pd.DataFrame) -> list[str]:
-    """One value in over a fifth of the rows is no line or plot, but such as a remark."""
-    largest = {str(name): column.value_counts().max() for name, column in identifiers.items()}
-    return [name for name, size in largest.items() if 1 < size <= len(identifiers) / 5]
-
-
-def _group_from(identifiers: pd.DataFrame) -> str | None:
-    """An identifier that repeats marks replicates, which would leak across a split."""
-    repeating = _repeating(identifiers)
-    for name in sorted(repeating, key=lambda name: identifiers[name].nunique()):
-        if all((identifiers.groupby(other)[name].nunique() <= 1).all() for other in repeating):
-            return name
-    if repeating:
-        raise ValueError(
-            f"The columns {listed(repeating)} look like identifiers that repeat. Use --group for "
-            "the one whose rows must stay on one side of every split."
-        )
-    return None
-
-
 def named_columns(table: pd.DataFrame, wanted: Sequence[str] | str) -> list[str]:
     """Find columns by name. An item may also be a list a,b,c, a range a..c, or a pattern a*."""
     names, found = list(table.columns), []
@@ -214,7 +190,7 @@ def assign_roles(
     table: pd.DataFrame,
     target: str,
     *,
-    group: str | None = None,
+    groups: Sequence[str] = (),
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
     numeric: Sequence[str] = (),
@@ -224,9 +200,9 @@ def assign_roles(
     """Give each column a role. Among ``codes``, a few whole numbers are taken for categories."""
     names, origin, table = list(table.columns), origin_of(table), table.copy(deep=False)
     table.attrs = {}  # which pandas would hand to each of thousands of columns
-    target, group = find_name(names, target), group and find_name(names, group)
-    if target in (group, by) or (by and by == group):
-        raise ValueError("The target, --group and --by must be different columns.")
+    target = find_name(names, target)
+    if target in (*groups, by) or by in groups:
+        raise ValueError("The target, --group, --hold-out and --by must be different columns.")
     takes_all = list(categorical) == ["all"] and "all" not in names
     declared = dict.fromkeys([] if takes_all else named_columns(table, categorical), "category")
     declared |= dict.fromkeys(named_columns(table, numeric), "number")
@@ -243,31 +219,18 @@ def assign_roles(
 
     fixed = dict.fromkeys(named_columns(table, drop), "dropped") | {target: "target"}
     labelled = [name for name, role in declared.items() if role == "category"]
-    table = _respelled(table, fixed.keys() - {group}, {*labelled, group or ""})
+    table = _respelled(table, fixed.keys() - {*groups}, {*labelled, *groups})
     if _has_row_names(table) and names[0] not in declared:
         fixed.setdefault(names[0], "identifier (left out)")
-    fixed |= {name: role for name, role in ((group, "group"), (by, "one study for each")) if name}
+    fixed |= dict.fromkeys(groups, "group") | ({by: "one study for each"} if by else {})
     coded, roles = set(codes), {}
     for name, column in table.items():
         roles[name] = fixed.get(name) or _role(column, declared.get(name), name in coded)
         if takes_all and roles[name] == "number" and name not in declared:
             roles[name] = "category"
-    identifiers = table[
-        [n for n, role in roles.items() if role.startswith(("identifier", "group"))]
-    ]
-    if group is None and (group := _group_from(identifiers)):
-        roles[group] = "group"
-    dropped = table[[n for n, role in roles.items() if role == "dropped" and not group]]
-    for name in _repeating(dropped.loc[:, [_is_identifier(one) for _, one in dropped.items()]]):
-        warnings.warn(
-            f"The dropped column {name!r} repeats. If it marks replicates, they now fall on both "
-            f"sides of a split, and the scores flatter: use --group {name!r} instead.",
-            stacklevel=2,
-        )
-    groups = None
-    if group:  # a row without a group is one of its own
-        groups = _categories(table[group], origin)
-        groups = groups.where(groups.notna(), [f"(row {number})" for number in groups.index])
+    for name in groups:  # codes such as 1.1 and 1.10 are one number, but two groups
+        if (words := _categories(table[name], origin)).nunique() > table[name].nunique():
+            table[name] = words
 
     used = [name for name, role in roles.items() if role in ("number", "category")]
     if not used:
@@ -278,4 +241,4 @@ def assign_roles(
     check_codes(measured, declared)
     features = pd.concat([numbers, *words], axis=1)[used].copy()
     features.attrs = {ORIGIN: origin.without_cells()}
-    return Dataset(features, values, groups, identifiers, roles)
+    return Dataset(features, values, table, roles)

@@ -122,7 +122,7 @@ def fuzzy(data: Source, target: str, **options: Any) -> Report:
     with Session("fuzzy", data, own) as session:
         table = read(data, **own.reading)
         dataset = with_roles(table, target, own, codes=list(table))
-        problem = Problem.of(session.source, table, dataset, own)
+        problem = Problem.of(session.source, dataset, own)
         _warn_of_namesakes(problem)
         habits = Habits(3, 10 if own.published_budgets else 5, most_repeats=2, most_rows=5000)
         outcome = Validation(problem, session, habits).run(_choose)

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Self
 import pandas as pd
 
 from gpusvm.studies.options import Options, Source
-from gpusvm.studies.protocol.problem import read, with_roles
+from gpusvm.studies.protocol.problem import read, read_test, with_roles
 from gpusvm.studies.protocol.units import given_groups
 from gpusvm.tables.joining import join_markers
+from gpusvm.tables.model import Schema
 from gpusvm.tables.names import find_name, plain
 from gpusvm.tables.roles import Dataset, as_text, named_columns
 
@@ -18,14 +19,13 @@ from gpusvm.tables.roles import Dataset, as_text, named_columns
 class Marked(NamedTuple):
     """A table with its markers, and the same for the rows of ``--test``."""
 
-    table: pd.DataFrame
     data: Dataset
     markers: list[str]
     options: Options
     test: pd.DataFrame | None
 
     def where(self, by: str, level: str) -> Self:
-        kept = as_text(self.table.loc[self.data.target.index, by]) == level
+        kept = as_text(self.data.table[by]) == level
         test = self.test
         if test is not None:
             test = test[as_text(test[find_name(list(test), by)]) == level]
@@ -44,7 +44,7 @@ def with_markers(
     options: Options,
 ) -> Marked:  # fmt: skip
     """The column that joins two tables names the lines, which are the groups unless others are."""
-    test = None if options.test is None else read(options.test, **options.reading)
+    other, key = None, None
     if markers is None:
         names = list(table)
     elif _is_table(markers):
@@ -53,7 +53,6 @@ def with_markers(
         groups = given_groups(table, options) or []
         key = next((name for name in groups if plain(name) in map(plain, other)), None)
         table, key = join_markers(table, other, key)
-        test = None if test is None else join_markers(test, other, key)[0]
         names = list(table)[n_columns:]
         if not options.group and not options.hold_out:
             options = replace(options, group=[key])
@@ -64,4 +63,7 @@ def with_markers(
     data = with_roles(table, target, options, codes=names, by=by)
     if not any(name in data.features for name in names):
         raise ValueError("None of the marker columns is left as a feature.")
-    return Marked(table, data, names, options, test)
+    test = read_test(options, data)
+    if test is not None and other is not None and not Schema(names, {}, {}).match(test.columns):
+        test = join_markers(test, other, key)[0]
+    return Marked(data, names, options, test)

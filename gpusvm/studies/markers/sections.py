@@ -171,7 +171,7 @@ def per_line(outcome: Outcome) -> Items:
             }
             found.append(pd.DataFrame(columns, test))
     rows, data = pd.concat(found).sort_index(), trial.problem.data
-    names = data.identifiers.iloc[rows.index]
+    names = trial.problem.identifiers.iloc[rows.index]
     lines = [names[name] for name in names if data.roles[name] == "group"]
     typical = (lambda values: values.mode()[0]) if trial.classes else "mean"
     table = (

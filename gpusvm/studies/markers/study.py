@@ -69,7 +69,7 @@ def _study(marked: Marked, session: Session, budget: int, part: str = "") -> Rep
     own, is_full = marked.options, marked.options.published_budgets
     names = [name for name in marked.markers if name in marked.data.features]
     profile = names if len(names) >= LEAST_MARKERS else []  # markers identify a line
-    problem = Problem.of(session.source, marked.table, marked.data, own, profile, marked.test)
+    problem = Problem.of(session.source, marked.data, own, profile, marked.test)
     names = [name for name in names if name in problem.data.features]
     inputs, optimizer = _inputs(problem, names), own.optimizer or "bayes"
     how = {"optimizer": optimizer, "max_evals": own.max_evals or (30 if is_full else budget)}
@@ -150,8 +150,7 @@ def markers(
         table = read(data, **own.reading)
         by = by and find_name(list(table), by)
         marked = with_markers(table, target, markers, by, own)
-        rows = marked.data.target.index
-        levels = as_text(table.loc[rows, by]) if by else pd.Series("", rows)
+        levels = as_text(marked.data.table[by]) if by else pd.Series("", marked.data.table.index)
         if levels.value_counts().max() > MOST_ROWS or levels.nunique() > MOST_LEVELS:
             raise ValueError(
                 f"This study takes up to {MOST_ROWS:,} rows at a time, and --by up to {MOST_LEVELS}"

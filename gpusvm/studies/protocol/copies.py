@@ -5,7 +5,7 @@ rows are merely dense in d dimensions, d·j·log(r[j+1]/r[j]), the gap after a r
 is exponential with mean 1. That measures how surprising a set's gap is.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,7 @@ type Matrix = NDArray[np.float64]
 
 LEAST_SETS, MOST_NEIGHBOURS, MOST_DISTANCES = 8, 128, 4_000_000
 SCREENED_ROWS = 1000
+OVER_CHANCE = 3  # times as many equal pairs as independent columns would give
 PLAIN_GAP, LEAST_GAP = np.log(3), np.log(1.15)  # for a set on its own; in a table full of sets
 LONGER, CLEAR = 0.8, 4.0  # the share of steps between runs that are longer; its standard errors
 SURPRISING, REPLICATED = 3.0, 0.4  # chance puts about a tenth of the rows in such sets
@@ -36,15 +37,27 @@ class Sets(NamedTuple):
     gap: Matrix
 
 
-def exact_copies(features: pd.DataFrame, X: Matrix, target: pd.Series) -> Labels:
-    """Number the rows, so that equal rows share a number unless chance explains them."""
-    most_values = features.nunique().max()
-    if X.shape[1] < LEAST_COLUMNS and most_values <= MOST_CODES:
-        return np.arange(len(X))
-    # Replicates of one thing may differ in their target. Among few values, that is chance again.
-    is_one_thing = X.shape[1] >= LEAST_COLUMNS or most_values > len(X) / 20
-    y = np.zeros(len(X), int) if is_one_thing else pd.factorize(target)[0]
-    return find_units(np.nan_to_num(X, nan=np.pi * 1e300), y, None)
+def _share_of_pairs(values: NDArray[Any]) -> float:
+    """Return how often two rows agree."""
+    sizes = np.unique(values, return_counts=True)[1]
+    return float(sizes @ (sizes - 1) / (len(values) * (len(values) - 1)))
+
+
+def exact_copies(X: Matrix, target: pd.Series) -> Labels:
+    """Number the rows, so that equal rows share a number unless chance explains them.
+
+    Replicates may differ in their target, so that counts only where the features cannot decide.
+    """
+    X, y = np.nan_to_num(X, nan=np.pi * 1e300), number(target)
+    if X.shape[1] >= LEAST_COLUMNS:
+        return find_units(X, np.zeros(len(X), int), None)
+    if max(count(column) for column in X.T) > MOST_CODES:
+        by_chance = np.prod([_share_of_pairs(column) for column in X.T])
+        for also in np.zeros(len(X), int), y:
+            copies = find_units(X, also, None)
+            if _share_of_pairs(copies) > OVER_CHANCE * by_chance * _share_of_pairs(also):
+                return copies
+    return np.arange(len(X))
 
 
 def _gaps(distances: Matrix, n_columns: int) -> tuple[Matrix, Matrix]:

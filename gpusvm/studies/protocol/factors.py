@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
-from gpusvm.tables.roles import _is_identifier, as_text, is_numeric
+from gpusvm.tables.roles import as_text, is_identifier, is_numeric
 
 from .labels import Labels, cells, number
 
@@ -142,7 +142,7 @@ def find_factors(table: pd.DataFrame, roles: dict[str, str], response: Response)
     for name, column in table.items():
         values: Any = column if is_numeric(column) else as_text(column)
         role, n_values = roles[str(name)], values.nunique()
-        if role == "dropped" and _is_identifier(column):  # it is no feature, but it is evidence
+        if role == "dropped" and is_identifier(column):  # it is no feature, but it is evidence
             role = "identifier"
         if n_values == values.count() and not is_numeric(values):
             values, role = values.str.replace(_SUFFIX, "", regex=True), "stem"

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusvm.search.splits import Rows
-from gpusvm.stats.held_out import Estimate, HeldOut
+from gpusvm.stats.held_out import LEAST_UNITS, Estimate, HeldOut
 from gpusvm.stats.metrics import Metric
 
 from .labels import Labels, count
@@ -19,7 +19,6 @@ type Choices = dict[Any, Choice]  # a workflow's contenders, in the order that b
 type Pick = Callable[[Trial, Choices], Choice]
 
 N_PERIODS = 5  # of the tested rows, which count as the units where the target drifts
-LEAST_UNITS = 3  # that can show how units differ
 
 
 def best(_: Trial, choices: Choices) -> Choice:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,8 @@ from gpusvm.studies.target import is_continuous
 from gpusvm.tables.model import Schema, TableModel
 from gpusvm.tables.names import find_name
 from gpusvm.tables.reading import read_table, tidy
-from gpusvm.tables.roles import Dataset, assign_roles
+from gpusvm.tables.rereading import read_alike
+from gpusvm.tables.roles import Dataset, assign_roles, is_numeric
 
 from .copies import exact_copies
 from .labels import number
@@ -31,19 +33,20 @@ def read(source: Source, **reading: Any) -> pd.DataFrame:
 
 
 def with_roles(table: pd.DataFrame, target: str, options: Options, **more: Any) -> Dataset:
-    """Give each column the role that it has on its own. One that an option splits by has none."""
-    named = given_groups(table, options) or []
-    named += [find_name(list(table), options.hold_out)] if options.hold_out else []
-    if {find_name(list(table), target), more.get("by")} & set(named):
-        raise ValueError("The target, --group, --hold-out and --by must be different columns.")
-    declared = {"categorical": options.categorical, "numeric": options.numeric}
-    target = find_name(list(table), target)
-    drop = [*options.drop, *named]
-    data = assign_roles(
-        table.assign(zz_=np.arange(len(table))), target, group="zz_", drop=drop, **declared, **more
-    )
-    data.roles.pop("zz_")
-    return replace(data, groups=None, identifiers=data.identifiers.drop(columns="zz_"))
+    """Give each column the role that it has on its own, or from an option."""
+    groups = given_groups(table, options) or []
+    groups += [find_name(list(table), options.hold_out)] if options.hold_out else []
+    given = {name: getattr(options, name) for name in ("drop", "categorical", "numeric")}
+    return assign_roles(table, target, groups=groups, **given, **more)
+
+
+def read_test(options: Options, data: Dataset) -> pd.DataFrame | None:
+    """Read the file of ``--test`` as ``predict`` would."""
+    if options.test is None:
+        return None
+    if isinstance(options.test, pd.DataFrame):
+        return read(options.test, **options.reading)
+    return read_alike(Path(options.test), Schema.of(data.features), {})
 
 
 @dataclass(frozen=True)
@@ -59,47 +62,68 @@ class Problem:
 
     @classmethod
     def of(
-        cls, source: str, table: pd.DataFrame, data: Dataset, options: Options,
-        profile: Sequence[str] = (), test: pd.DataFrame | None = None,
+        cls, source: str, data: Dataset, options: Options, profile: Sequence[str] = (),
+        test: pd.DataFrame | None = None,
     ) -> Self:  # fmt: skip
         """Find the units, and take the columns that name them from the features."""
-        table, classifies = table.loc[data.target.index], not is_continuous(data.target, options)
-        units = find_units(table, data, options, classifies, profile)
+        units = find_units(data, options, not is_continuous(data.target, options), profile)
         features = data.features.drop(columns=list(units.roles), errors="ignore")
         if not features.shape[1]:
             raise ValueError(f"No columns are left to use as features. {units.reason}")
-        names = [name for name in table if name in data.identifiers or name in units.roles]
-        data = replace(
-            data, features=features, identifiers=table[names], roles=data.roles | units.roles
+        data, schema = (
+            replace(data, features=features, roles=data.roles | units.roles),
+            Schema.of(features),
         )
-        schema = Schema.of(features)
-        found = cls(source, data, units, schema, schema.encode(features), len(table))
-        if options.test is None:
+        found = cls(source, data, units, schema, schema.encode(features), len(features))
+        test = read_test(options, data) if test is None else test
+        if test is None or options.test is None:
             return found
-        test = read(options.test, **options.reading) if test is None else test
-        return found._tested_on(test, name_of(options.test))
+        return found._tested_on(
+            test,
+            "the test table" if isinstance(options.test, pd.DataFrame) else name_of(options.test),
+        )
+
+    @property
+    def identifiers(self) -> pd.DataFrame:
+        """Return the columns that say which row is which."""
+        names = [
+            name
+            for name, role in self.data.roles.items()
+            if role.startswith(("identifier", "counter")) or name in self.units.roles
+        ]
+        return self.data.table[names]
 
     def _tested_on(self, test: pd.DataFrame, name: str) -> Self:
-        data, units, n = self.data, self.units, self.n_own
+        data, n = self.data, self.n_own
         model = TableModel(None, self.schema, str(data.target.name))
-        if data.target.name not in test:
+        classes = None if is_numeric(data.target) else list(data.target.unique())
+        if (known := model.targets(test, classes)) is None:
             raise ValueError(f"--test needs the target, {data.target.name!r}, in {name} too.")
-        test = test[test[data.target.name].notna()]
-        target, features = test[data.target.name], model._features(test)
-        both = replace(
-            data,
-            features=pd.concat([data.features, features]),
-            target=pd.concat([data.target, target]),
-            identifiers=pd.concat([data.identifiers, test.reindex(columns=list(data.identifiers))]),
+        if len(known) < len(test):
+            warnings.warn(
+                f"{len(test) - len(known):,} rows of {name} have no {data.target.name!r}, and are"
+                " left out.",
+                stacklevel=2,
+            )
+        test = test.loc[known.index]
+        features, target = model.features(test), pd.concat([data.target, known])
+        target.attrs = data.target.attrs
+        found = Schema(list(data.table), {}, {}).match(test.columns)
+        test = test[list(found.values())].set_axis(list(found), axis=1)
+        both = Dataset(
+            pd.concat([data.features, features]), target, pd.concat([data.table, test]), data.roles
         )
+        both.features.attrs = data.features.attrs
         X = np.vstack([self.X, self.schema.encode(features)])
-        copies = exact_copies(both.features, X, both.target)
+        copies = exact_copies(X, target)
         if n_seen := np.isin(copies[n:], copies[:n]).sum():
             warnings.warn(
                 f"{n_seen:,} of the {len(test):,} rows of {name} are copies of training rows.",
                 stacklevel=2,
             )
-        return replace(self, data=both, X=X, units=units.beside(test, number(copies[n:]), name))
+        return replace(
+            self, data=both, X=X, units=self.units.beside(test, number(copies[n:]), name)
+        )
 
     def in_known_places(self) -> Self:
         """Return the problem of new rows in a trial's own environments, whose names are known."""
@@ -112,7 +136,7 @@ class Problem:
     def using(self, names: list[str]) -> Self:
         """Return the same problem with only some of the features."""
         X = self.X[:, self.data.features.columns.get_indexer(names)]
-        return replace(self, schema=Schema.of(self.data.features[names][: self.n_own]), X=X)
+        return replace(self, schema=Schema.of(self.data.features[names].iloc[: self.n_own]), X=X)
 
     def describe(self) -> str:
         lines = [f"Read {self.n_own:,} rows of {self.source}:"]
@@ -123,4 +147,4 @@ class Problem:
 
 def load(source: Source, target: str, options: Options, name: str = "") -> Problem:
     table = read(source, **options.reading)
-    return Problem.of(name or name_of(source), table, with_roles(table, target, options), options)
+    return Problem.of(name or name_of(source), with_roles(table, target, options), options)

@@ -15,7 +15,7 @@ import pandas as pd
 from gpusvm.studies.options import Options
 from gpusvm.tables.model import Schema
 from gpusvm.tables.names import find_name
-from gpusvm.tables.roles import Dataset, as_text, is_numeric, named_columns
+from gpusvm.tables.roles import COUNTER, Dataset, as_text, is_numeric, named_columns
 
 from .copies import exact_copies, near_copies
 from .dates import drifts, in_order, read_dates
@@ -80,7 +80,7 @@ def _also(units: Units, other: Labels) -> Units:
 
 def _samples(data: Dataset, classifies: bool, profile: Sequence[str]) -> Units:
     features = data.features
-    exact = number(exact_copies(features, Schema.of(features).encode(features), data.target))
+    exact = number(exact_copies(Schema.of(features).encode(features), data.target))
     if profile:
         exact = join(exact, number(features[list(profile)].astype(str).agg("\t".join, axis=1)))
     labels = join(exact, near_copies(features, number(data.target) if classifies else None))
@@ -189,15 +189,13 @@ def _in_time(units: Units, name: str, dates: pd.Series, response: Response) -> U
     )  # fmt: skip
 
 
-def _from_evidence(
-    table: pd.DataFrame, data: Dataset, options: Options, classifies: bool, samples: Units
-) -> Units:
+def _from_evidence(data: Dataset, options: Options, classifies: bool, samples: Units) -> Units:
     skipped = [
         name for name, role in data.roles.items() if role in ("target", "one study for each")
     ]
-    table, response = table.drop(columns=skipped), response_of(data.target, classifies)
+    table, response = data.table.drop(columns=skipped), response_of(data.target, classifies)
     typed = [*options.numeric, *(one for one in options.categorical if one != "all")]
-    declared = named_columns(table.assign(**dict.fromkeys(skipped, 0)), typed)
+    declared = named_columns(data.table, typed)
     dates = {
         str(name): found
         for name, column in table.items()
@@ -238,12 +236,28 @@ def _each_value(column: pd.Series, rest: Units, groups: list[Labels]) -> Units:
     )  # fmt: skip
 
 
+def _ask_about_counters(data: Dataset, units: Units) -> None:
+    """Unless the units settle it, trees with three leaves each look just like days do."""
+    for name, role in data.roles.items():
+        column = data.table[name]
+        if (
+            role == COUNTER
+            and name not in units.roles
+            and not is_nested(number(column), units.labels)
+        ):
+            raise ValueError(
+                f"Column {name!r} counts from {column.min():.0f} to {column.max():.0f}, with"
+                f" several rows for each number. If it numbers plots, plants or the like, use"
+                f" --group {name!r} or --drop {name!r}. If it is a measurement, use --numeric"
+                f" {name!r}."
+            )
+
+
 def find_units(
-    table: pd.DataFrame, data: Dataset, options: Options, classifies: bool,
-    profile: Sequence[str] = (),
-) -> Units:  # fmt: skip
-    """``table`` has every column of the data's rows. Rows with one ``profile`` are copies."""
-    groups = given_groups(table, options)
+    data: Dataset, options: Options, classifies: bool, profile: Sequence[str] = ()
+) -> Units:
+    """Rows that agree in all the columns of a ``profile`` are copies, whatever else they hold."""
+    table, groups = data.table, given_groups(data.table, options)
     if groups == []:
         rows = np.arange(len(table))
         units = Units(rows, rows, "new rows", "--group none takes every row as independent.")
@@ -254,5 +268,8 @@ def find_units(
         units = _grouped(units, {name: number(as_text(table[name])) for name in groups}, reason)
     if options.hold_out:
         column = table[find_name(list(table), options.hold_out)]
-        return _each_value(column, units, [units.labels, *units.crossed] if groups else [])
-    return units if groups is not None else _from_evidence(table, data, options, classifies, units)
+        units = _each_value(column, units, [units.labels, *units.crossed] if groups else [])
+    elif groups is None:
+        units = _from_evidence(data, options, classifies, units)
+    _ask_about_counters(data, units)
+    return units

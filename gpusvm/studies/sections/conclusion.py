@@ -17,7 +17,8 @@ from gpusvm.studies.protocol.labels import count
 from gpusvm.studies.protocol.outcome import Outcome, Pick, best
 from gpusvm.studies.protocol.shuffles import Probe, shuffle_test
 from gpusvm.studies.protocol.trial import Choice
-from gpusvm.tables.model import TableModel
+from gpusvm.studies.target import class_names
+from gpusvm.tables.model import Judging, TableModel
 
 from . import answer, errors, methods, places
 from .importance import importance
@@ -87,7 +88,9 @@ def _saved_model(outcome: Outcome, choice: Choice) -> tuple[TableModel, str]:
         warnings.warn(f"The {choice.name} could not be fitted again on all the rows.", stacklevel=2)
         model, rows = trial.fit(choice.estimator), "the training rows"
     sentence = f"The saved model is the {choice.name}, fitted on {rows}."
-    return TableModel(model, problem.schema, str(problem.data.target.name)), sentence
+    names = class_names(trial.breaks) if trial.breaks else []
+    judging = Judging(trial.metric.label, trial.breaks, names, list(problem.units.columns))
+    return TableModel(model, problem.schema, str(problem.data.target.name), judging), sentence
 
 
 def _result(outcome: Outcome, rows: dict[str, Estimate], about_model: str) -> Section:

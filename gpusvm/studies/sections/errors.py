@@ -98,7 +98,7 @@ def errors(outcome: Outcome) -> Items:
 def predictions(outcome: Outcome, kept: Any = slice(None)) -> pd.DataFrame:
     """Return the winner's held-out rows by their numbers and identifiers, in the file's order."""
     tested = outcome.headline
-    found = outcome.trial.problem.data.identifiers.iloc[tested.rows].rename_axis("row")
+    found = outcome.trial.problem.identifiers.iloc[tested.rows].rename_axis("row")
     added = pd.DataFrame({"actual": tested.truth, "predicted": tested.predicted}, found.index)
     return pd.concat([found, added], axis=1)[kept].iloc[np.argsort(tested.rows[kept])]
 

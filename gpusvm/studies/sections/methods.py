@@ -80,6 +80,8 @@ def statistics(outcome: Outcome, shuffles: Shuffles | None) -> str:
         if outcome.trial.classes
         else "a t interval for the logarithm of the error"
     )
+    if len(outcome.folds) > 1 and not outcome.trial.classes:
+        form += ", with an allowance for fitting the model again"
     found = (
         f"Variances come from a jackknife that leaves out {units}{overlap}. A score's interval is"
         f" {form}, and a gain's is a t interval."

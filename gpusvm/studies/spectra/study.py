@@ -130,7 +130,7 @@ def spectra(data: Source, target: str, **options: Any) -> Report:
     with Session("spectra", data, own) as session:
         table = read(data, **own.reading)
         dataset, axis = _channels(with_roles(table, target, own))
-        problem = Problem.of(session.source, table, dataset, own)
+        problem = Problem.of(session.source, dataset, own)
         outcome = Validation(problem, session, HABITS).run(choose)
         shown = np.array([axis[name] for name in problem.schema.names])
         return session.finish(_report(outcome, steps[outcome.trial], shown))

@@ -111,7 +111,7 @@ def _check_checkpoint(plan: Plan, problems: dict[str, Problem], session: Session
         problem = problems[source.name]
         data, units = problem.data, problem.units
         # Exact copies follow from the features, so only other units have to be named.
-        is_plain = count(units.labels) == count(exact_copies(data.features, problem.X, data.target))
+        is_plain = count(units.labels) == count(exact_copies(problem.X, data.target))
         groups = None if is_plain and not units.columns else units.labels
         content = digest(data.features, data.target, groups)
         described[f"data set {source.name}"] = f"#{content} {describe(source.options)}"
