@@ -96,7 +96,7 @@ def test_a_counter_that_repeats_is_a_question(by):
     with pytest.raises(ValueError, match="--group 'day'.*--numeric 'day'"):
         problem_of(table)
     assert "day" in assign_roles(table, "y", numeric=["day"]).features
-    assert len(set(problem_of(table, group="day").units.labels)) == 30
+    assert problem_of(table, group="day").units.columns == ["day"]
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,7 @@ def test_a_dose_a_treatment_and_a_declared_column_stay_features(rng):
     for column, options in [
         (level * 5, {}),
         ([f"t{n // 4}" for n in level], {}),
-        ([f"t{n}" for n in level], {"categorical": "tag"}),
+        (level * 7 % 15, {"numeric": "tag"}),
     ]:
         problem = problem_of(table.assign(tag=column), **options)
         assert (problem.units.held_out, "tag" in problem.data.features) == ("new samples", True)
@@ -161,6 +161,13 @@ def test_a_trials_environments(rng):
         assert (problem.units.held_out, problem.units.columns) == ("new environments", columns)
         assert adjusted_rand_score(site, problem.units.labels) == 1
         assert list(problem.data.features) == ["x0", "x1", "x2", "what"]
+
+
+def test_sites_that_are_declared_as_categories_are_still_environments(rng):
+    table = field_trial(rng, n_sites=4)
+    table["where"] = table.groupby("where").y.transform("mean").rank(method="dense") * 10
+    assert problem_of(table).units.held_out == "new samples"  # like doses
+    assert problem_of(table, categorical="where").units.held_out == "new environments"
 
 
 def test_two_categories_that_were_not_laid_out_are_no_trial(rng):

@@ -55,10 +55,12 @@ def _is_designed(places: Factor, entries: Factor) -> bool:
 
 
 def find_layout(factors: list[Factor], declared: list[str]) -> Layout | None:
-    """Return a trial's environments and entries. A ``declared`` feature is no environment."""
+    """Return a trial's environments and entries. A ``declared`` measurement is no environment."""
     single = [one for one in factors if one.name not in declared and _may_be_places(one)]
     seasons = [one for one in single if one.is_years]
-    pairs = [site.by(year) for site in single if not site.is_years for year in seasons]
+    pairs = [
+        site.by(year) for site in single if site.share and not site.is_years for year in seasons
+    ]
     places = [one for one in single + pairs if one.share >= LEAST_SHARE]
     if not places:
         return None

@@ -109,7 +109,7 @@ class Factor:
     @property
     def is_repeated_name(self) -> bool:
         """One value in over a fifth of the rows is no line or plot, but such as a remark."""
-        return self.role.startswith("identifier") and self.sizes.max() <= len(self.labels) / 5
+        return self.role.startswith("identifier") and 5 * int(self.sizes.max()) <= len(self.labels)
 
     def fixes_target(self) -> bool:
         """Whether it has many levels, and a row's level nearly tells its target."""
@@ -140,8 +140,9 @@ def find_factors(table: pd.DataFrame, roles: dict[str, str], response: Response)
     """Return the columns whose values repeat. A name such as S12_b stands for its stem too."""
     found = []
     for name, column in table.items():
-        values: Any = column if is_numeric(column) else as_text(column)
-        role, n_values = roles[str(name)], values.nunique()
+        role = roles[str(name)]
+        values: Any = column if is_numeric(column) and role != "category" else as_text(column)
+        n_values = values.nunique()
         if role == "dropped" and is_identifier(column):  # it is no feature, but it is evidence
             role = "identifier"
         if n_values == values.count() and not is_numeric(values):

@@ -76,12 +76,11 @@ def _orders(trial: Trial, rows: Rows, cv: list[Split], rng: np.random.Generator)
         in_time, n = np.argsort(labels, kind="stable"), len(rows)
         shifts = np.unique(np.arange(N_SHUFFLES + 1) * n // (N_SHUFFLES + 1))[1:]
         return [np.roll(in_time, shift)[np.argsort(in_time)] for shift in shifts]
-    # Within a fold, since the folds were stratified by the real targets.
-    fold = np.full(len(rows), -1)
-    for place, (_, test) in enumerate(cv):
-        fold[test] = place
-    if units.crossed:
-        fold[:] = 0
+    fold = np.zeros(len(rows), int)
+    # Where the folds were stratified by the real targets, each must keep its own.
+    if np.ptp(trial.strata[rows]) and count(labels) > len(cv) and not units.crossed:
+        for place, (_, test) in enumerate(cv, 1):
+            fold[test] = place
     return [swap_units(labels, fold, rng) for _ in range(N_SHUFFLES)]
 
 

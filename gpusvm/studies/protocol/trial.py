@@ -96,7 +96,7 @@ class Trial:
         self.y, self.classes, self.breaks = target.y, target.classes, target.breaks
         usual = "accuracy" if self.classes else habits.regression_metric
         self.metric: Metric = find_metric(options.metric or usual, len(self.classes))
-        self._strata = number(self.y) if self.classes else strata_of(problem, options, self.n_folds)
+        self.strata = number(self.y) if self.classes else strata_of(problem, options, self.n_folds)
         self._check_classes()
         self.cv = self.splits()
         self.choices: list[Choice] = []
@@ -136,11 +136,11 @@ class Trial:
         y, k, found = self.y[rows], len(self.classes), []
         fewest = self.options.folds or min(3, self.n_folds)
         for seed in range(self.seed + first, self.seed + first + repeats):
-            every = splits.folds(self.problem.units, rows, self._strata, seed, self.n_folds, fewest)
+            every = splits.folds(self.problem.units, rows, self.strata, seed, self.n_folds, fewest)
             found += [
                 (train, test)
                 for train, test in every
-                if np.ptp(self._strata[rows[train]] if k else y[train]) > 0
+                if np.ptp(self.strata[rows[train]] if k else y[train]) > 0
                 and self.metric.supports(y[test], k)
             ]
         if not found:

@@ -80,9 +80,10 @@ def _also(units: Units, other: Labels) -> Units:
 
 def _samples(data: Dataset, classifies: bool, profile: Sequence[str]) -> Units:
     features = data.features
-    exact = number(exact_copies(Schema.of(features).encode(features), data.target))
+    X = Schema.of(features).encode(features)
+    exact = number(exact_copies(X, data.target))
     if profile:
-        exact = join(exact, number(features[list(profile)].astype(str).agg("\t".join, axis=1)))
+        exact = join(exact, exact_copies(X[:, features.columns.get_indexer(profile)], data.target))
     labels = join(exact, near_copies(features, number(data.target) if classifies else None))
     n_rows, kind = len(labels), "copies" if count(labels) == count(exact) else "near copies"
     reason = (
@@ -194,8 +195,7 @@ def _from_evidence(data: Dataset, options: Options, classifies: bool, samples: U
         name for name, role in data.roles.items() if role in ("target", "one study for each")
     ]
     table, response = data.table.drop(columns=skipped), response_of(data.target, classifies)
-    typed = [*options.numeric, *(one for one in options.categorical if one != "all")]
-    declared = named_columns(data.table, typed)
+    declared = named_columns(data.table, options.numeric)
     dates = {
         str(name): found
         for name, column in table.items()
@@ -212,7 +212,7 @@ def _from_evidence(data: Dataset, options: Options, classifies: bool, samples: U
             return forward
     # Without a drift, the rows of one date may still be one batch.
     dated = [one for one in factors if one.name in dates]
-    return _named_groups(dated, samples, declared) or units if units is samples else units
+    return (_named_groups(dated, samples, declared) or units) if units is samples else units
 
 
 def _each_value(column: pd.Series, rest: Units, groups: list[Labels]) -> Units:
@@ -229,8 +229,9 @@ def _each_value(column: pd.Series, rest: Units, groups: list[Labels]) -> Units:
     labels = number(column if is_numeric(column) else names)
     reason = f"--hold-out asked for each of its {count(labels)} values in turn."
     reason += f" {rest.reason}" if groups else ""
+    finer = rest.finer if is_nested(labels, rest.labels) else rest.labels
     return Units(
-        labels, rest.labels, f"each {name!r} in turn", reason,
+        labels, finer, f"each {name!r} in turn", reason,
         "each", [own for own in groups if not is_nested(own, labels)], [name],
         rest.roles | {name: "held out in turn"}, names,
     )  # fmt: skip
@@ -266,10 +267,10 @@ def find_units(
     if groups:
         reason = f"Rows that share a value of {' or '.join(map(repr, groups))} stay together."
         units = _grouped(units, {name: number(as_text(table[name])) for name in groups}, reason)
+    elif groups is None:
+        units = _from_evidence(data, options, classifies, units)
     if options.hold_out:
         column = table[find_name(list(table), options.hold_out)]
         units = _each_value(column, units, [units.labels, *units.crossed] if groups else [])
-    elif groups is None:
-        units = _from_evidence(data, options, classifies, units)
     _ask_about_counters(data, units)
     return units

@@ -88,11 +88,7 @@ def statistics(outcome: Outcome, shuffles: Shuffles | None) -> str:
     )
     if shuffles is None:
         return found
-    how = (
-        "rotated the targets in time"
-        if is_in_time
-        else "swapped the targets of whole units within each fold"
-    )
+    how = "rotated the targets in time" if is_in_time else "swapped the targets of whole units"
     n_settings = np.prod([len(values) for values in shuffles.probe.grid.values()])
     return (
         f"{found} The shuffled-label test searched {n_settings} fixed settings of the"
