@@ -24,7 +24,7 @@ from gpusvm.stats.metrics import Metric
 from gpusvm.studies.options import Options
 from gpusvm.studies.protocol import shuffles
 from gpusvm.studies.protocol.problem import load
-from gpusvm.studies.protocol.trial import Habits
+from gpusvm.studies.protocol.trial import Habits, Trial
 from gpusvm.studies.protocol.validation import Validation
 from gpusvm.studies.session import Session
 from gpusvm.studies.spaces import svm_probe
@@ -112,18 +112,19 @@ def _truth(metric: Metric, y, output, drifts):
     return metric.function(y, output)
 
 
-def _validation(design, table, seed):
-    options = Options(
+def _options(design, seed):
+    return Options(
         metric=design.metric, repeats=design.repeats, max_evals=10, seed=seed, verbose=False
     )
-    return Validation(load(table, "y", options), Session("tune", table, options), Habits())
 
 
 def interval(design, seed):
     """Return whether the interval covers the truth, and its width."""
     rng, strength = np.random.default_rng(seed), seed % 2
     table = design.draw(rng, design.n_rows, strength)
-    outcome = _validation(design, table, seed).run(partial(choose, "rbf"))
+    options = _options(design, seed)
+    validation = Validation(load(table, "y", options), Session("tune", table, options), Habits())
+    outcome = validation.run(partial(choose, "rbf"))
     final, fresh = outcome.trial, design.draw(rng, FRESH_ROWS, strength)
     model = final.fit(outcome.winner.estimator, np.arange(len(table)))
     output = final.metric.output(model, final.problem.schema.encode(fresh))
@@ -134,7 +135,9 @@ def interval(design, seed):
 
 def is_false_alarm(design, seed):
     table = design.draw(np.random.default_rng([seed, 1]), design.n_rows, 0)
-    final = _validation(design, table, seed).final
+    options = _options(design, seed)
+    session, rows = Session("tune", table, options), np.arange(len(table))
+    final = Trial(load(table, "y", options), session, options, Habits(), rows, seed=seed)
     return shuffles.shuffle_test(final, svm_probe(final)).p <= 0.05
 
 

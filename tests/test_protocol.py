@@ -80,7 +80,7 @@ def test_held_out_rows_take_no_part_in_their_folds_choice():
     assert [a.equals(b) for a, b in zip(*scores, strict=True)] == [False, False, True, False, False]
 
 
-@pytest.mark.parametrize(("n_rows", "n_splits"), [(100, 25), (700, 10), (2000, 5), (6000, 1)])
+@pytest.mark.parametrize(("n_rows", "n_splits"), [(100, 50), (1000, 10), (2000, 5), (6000, 1)])
 def test_small_tables_are_validated_more_often(rng, n_rows, n_splits):
     table = frame(rng.normal(size=(n_rows, 3)), y=rng.integers(0, 2, n_rows))
     assert len(validation_of(table).outer) == n_splits
@@ -88,7 +88,7 @@ def test_small_tables_are_validated_more_often(rng, n_rows, n_splits):
 
 def test_two_seeds_share_no_split():
     tests = [{tuple(one.test) for one in validation_of(TABLE, seed=seed).outer} for seed in (0, 1)]
-    assert len(tests[0] | tests[1]) == 50
+    assert len(tests[0] | tests[1]) == 100
 
 
 def test_replicates_of_noise_score_chance(rng):

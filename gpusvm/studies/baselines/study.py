@@ -68,7 +68,7 @@ def baselines(data: Source, target: str, **options: Any) -> Report:
     """
     own = Options(**options)
     with Session("baselines", data, own) as session:
-        habits = Habits(classes=3, folds=10 if own.published_budgets else 5)
+        habits = Habits(classes=3, folds=10 if own.published_budgets else 5, most_repeats=5)
         outcome = Validation(load(data, target, own), session, habits).run(_choose)
         trial, tuned, optimizer = outcome.trial, outcome.choices[TUNED], own.optimizer or "pso"
         reduce = _reduction(trial)

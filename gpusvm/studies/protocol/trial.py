@@ -65,7 +65,7 @@ class Habits(NamedTuple):
     folds: int = 5
     regression_metric: str = "r2"
     outer_folds: int = 5
-    most_repeats: int = 5  # of nested validation
+    most_repeats: int = 10  # of nested validation
     most_rows: int = 20_000  # that are validated so; larger tables keep one split
 
 

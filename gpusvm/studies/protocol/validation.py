@@ -26,7 +26,7 @@ from .problem import Problem
 from .trial import Habits, Trial, strata_of
 
 STEADY_UNITS = 5000  # a fifth of so many gives an accuracy within 0.03
-REPEATED_ROWS = 1500  # more repeats help only while they test fewer rows than this in all
+REPEATED_ROWS = 2500  # more repeats help only while they test fewer rows than this in all
 
 
 class Outer(NamedTuple):
