@@ -118,7 +118,8 @@ def test_a_trials_three_scores(rng):
     within = pair - pair.groupby(rows["where"]).transform("mean")
     assert found["within_environments_score"] == pytest.approx(metrics.r2_score(*within.T.values))
     found = tune(field_trial(rng), repeats=1, brief=True, max_evals=20).summary
-    assert found["test_score"] < 0.3 < 0.8 < found["known_environments_score"]
+    assert found["test_score"] < 0.3 < 0.8 < found["environments_alone_score"]
+    assert found["known_environments_score"] > found["environments_alone_score"]
 
 
 def test_each_held_out_value_has_its_score_if_it_can():

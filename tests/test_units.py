@@ -231,6 +231,11 @@ def test_every_group_that_is_given_stays_on_one_side(rng):
         assert sorted(row for one in validation.outer for row in one.test) == list(range(192))
 
 
+def test_one_group_cannot_be_held_out(rng):
+    with pytest.raises(ValueError, match="'farm' has one value"):
+        problem_of(walks(rng).assign(farm="ours"), group="farm")
+
+
 def test_group_none(rng):
     table, _ = replicates(rng)
     assert len(set(problem_of(table, group="none").units.labels)) == len(table)

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 from sklearn.utils.parallel import Parallel, delayed
-from tqdm import tqdm
 
 from gpusvm.devices import Limits, n_threads, open_device
 from gpusvm.sweeps.cluster import Crew
@@ -48,24 +47,18 @@ def _finished(function: Any, jobs: list[Named], options: Options, in_turn: bool)
 
 def run_jobs(
     session: Session, name: str, function: Callable[[Any], Any], jobs: Mapping[str, Any],
-    in_turn: bool = False, is_shown: bool = True,
+    in_turn: bool = False, part: str = "", is_shown: bool = True,
 ) -> list[Any]:  # fmt: skip
     """Return each named job's result. Jobs that can each use all the cores run ``in_turn``.
 
     A result must suit JSON. Unless it has an "error", it is stored, and never computed again.
     """
-    section, options = session.section(name), session.options
+    section, options = session.section(part + name), session.options
     stored = section.batches() if section else []
     done = {key: found for (key, found), _ in stored if key in jobs}
     left = [job for job in jobs.items() if job[0] not in done]
-    layout = "{desc} |{bar:24}| {n}/{total} [{elapsed}, {remaining} left]"
-    shown: Any = {
-        "initial": len(done),
-        "disable": not (options.verbose and is_shown),
-        "bar_format": layout,
-    }
     with closing(_finished(function, left, options, in_turn)) as finished:  # type: ignore[type-var]
-        for key, found in tqdm(finished, name, len(jobs), smoothing=0, **shown):
+        for key, found in session.bar(finished, name, len(jobs), len(done), is_shown):
             done[key] = found
             if section and "error" not in found:
                 section.add((key, found))

@@ -1,6 +1,7 @@
 """One run of a workflow: its folder, checkpoint, progress and warnings."""
 
 import sys
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from time import perf_counter
 from typing import Any, Self
 
 import pandas as pd
+from tqdm import tqdm
 
 from gpusvm.report import folder
 from gpusvm.report.document import Report
@@ -37,6 +39,16 @@ class Session:
 
     def progress(self, step: str) -> None:
         self.say(f"[{perf_counter() - self._started:4.0f} s] {step}")
+
+    def bar(
+        self, steps: Iterable[Any], name: str, total: int, done: int = 0, is_shown: bool = True
+    ) -> Any:
+        """Return the same steps, which draw a bar as they are taken."""
+        layout = "{desc} |{bar:24}| {n}/{total} [{elapsed}, {remaining} left]"
+        is_hidden = not (is_shown and self.options.verbose)
+        return tqdm(
+            steps, name, total, initial=done, smoothing=0, disable=is_hidden, bar_format=layout
+        )
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:

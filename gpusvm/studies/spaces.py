@@ -48,7 +48,7 @@ def svm_space(trial: Trial, kernel: str = "rbf", n_columns: int = 0) -> tuple[An
 def svm_probe(trial: Trial, kernel: str = "rbf", n_columns: int = 0) -> Probe:
     """Return a search for the shuffled-label test: a grid within an SVM's ranges of C and γ."""
     svm, space = svm_space(trial, kernel, n_columns)
-    shares = {"model__C": [0.1, 0.3, 0.5, 0.7], "model__gamma": [0.25, 0.55, 0.85]}
+    shares = {"model__C": [0.15, 0.4, 0.65, 0.9], "model__gamma": [0.25, 0.55, 0.85]}
     grid = {
         name: source.ppf(shares.get(name, [0.5])).tolist() if hasattr(source, "ppf") else source[:1]
         for name, source in space.items()

@@ -47,8 +47,11 @@ def choose(inputs: Inputs, how: dict[str, Any], trial: Trial) -> Choices:
     trials = {name: trial.using(columns) for name, columns in inputs.items()}
     cells = [(name, s, m) for name in inputs for s in selectors(trial) for m in models(trial)]
     jobs = {f"{name_of(cell)}, {how['max_evals']} candidates": cell for cell in cells}
-    title, work = f"{trial.name}Inputs x selectors x models", partial(_run_cell, trials, how)
-    done, choices = run_jobs(trial.session, title, work, jobs, is_shown=trial.is_final), {}
+    title, work = "Inputs x selectors x models", partial(_run_cell, trials, how)
+    done, choices = (
+        run_jobs(trial.session, title, work, jobs, part=trial.name, is_shown=trial.is_final),
+        {},
+    )
     for cell, found in zip(cells, done, strict=True):
         if "error" in found:
             where = "these rows" if trial.is_final else "the training rows of some held-out folds"

@@ -265,6 +265,8 @@ def find_units(
     else:
         units = _samples(data, classifies, profile)
     if groups:
+        if single := [name for name in groups if count(number(table[name])) < 2]:
+            raise ValueError(f"Column {single[0]!r} has one value, so no group can be held out.")
         reason = f"Rows that share a value of {' or '.join(map(repr, groups))} stay together."
         units = _grouped(units, {name: number(as_text(table[name])) for name in groups}, reason)
     elif groups is None:

@@ -160,14 +160,11 @@ class Validation:
         )
 
     def _folds(self, choose: Callable[[Trial], Choices]) -> list[Fold]:
-        found = []
-        for place, (trial, one) in enumerate(zip(self.trials, self.outer, strict=True), 1):
-            if len(self.outer) > 1:
-                self.session.progress(
-                    f"Choosing again, for held-out fold {place} of {len(self.outer)}"
-                )
-            found.append(Fold(trial, one.test, one.repeat, choose(trial)))
-        return found
+        pairs = zip(self.trials, self.outer, strict=True)
+        with self.session.bar(
+            pairs, "Choosing again in each held-out fold", len(self.outer)
+        ) as bar:
+            return [Fold(trial, one.test, one.repeat, choose(trial)) for trial, one in bar]
 
     def _in_known_places(self, choose: Callable[[Trial], Choices]) -> Outcome | None:
         """For a trial, also test on new rows of the environments that were trained on."""
@@ -179,8 +176,8 @@ class Validation:
             self.problem.in_known_places(), self.session, self.habits,
             replace(self.options, repeats=0), f"{self.name}known/", is_final=False,
         )  # fmt: skip
-        (fold,) = other._folds(choose)
-        return Outcome(fold.trial, fold.choices, [fold])
+        choices = choose(other.final)
+        return Outcome(other.final, choices, [Fold(other.final, other.outer[0].test, 0, choices)])
 
     def run(self, choose: Callable[[Trial], Choices], **settings: Any) -> Outcome:
         """``choose`` is a workflow's whole choice. A checkpoint must have the same ``settings``."""

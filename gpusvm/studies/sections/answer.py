@@ -12,7 +12,7 @@ from gpusvm.stats.metrics import FOR_NUMBERS
 from gpusvm.studies.protocol.outcome import Outcome, Tested
 from gpusvm.studies.protocol.shuffles import Shuffles
 
-from .places import KNOWN, WITHIN, scores_by_place
+from .places import KNOWN, WITHIN, score_of_places, scores_by_place
 
 type Skill = Literal["none", "unclear", "clear"]
 
@@ -36,20 +36,25 @@ def skill_of(tested: Tested) -> Skill:
         .transform((lambda classes: classes.mode()[0]) if own.n_classes else best)
     )
     output = np.zeros(len(parts)) if metric.ranks else np.array(constant.tolist())
-    gain = own.gain(replace(own, output=output), metric)
+    rival = replace(own, output=output)
+    gain = own.gain(rival, metric)
     if not gain.value > 1e-12:
         return "none"
-    is_r2 = metric == FOR_NUMBERS["r2"]
-    return "clear" if gain.low > 0 and (not is_r2 or tested.estimate.low > 0) else "unclear"
+    # A score's own interval must agree, though a paired gain is the sharper test of an error.
+    is_above = metric.sign < 0 or tested.estimate.low > rival.score(metric)
+    return "clear" if gain.low > 0 and is_above else "unclear"
 
 
 def headline(outcome: Outcome, skill: Skill) -> str:
     problem, name = outcome.trial.problem, outcome.winner.name
     score = f"{outcome.trial.metric.label} {in_words(outcome.headline.estimate)}"
     start, target = f"For {problem.units.held_out}, the {name}", problem.data.target.name
+    rival = (
+        "one answer for each period" if outcome.headline.held_out.drifts else "a constant answer"
+    )
     if skill == "none":
-        return f"{start} shows no skill in predicting {target}: {score}."
-    doubt = ", which is not clearly better than guessing" if skill == "unclear" else ""
+        return f"{start} shows no skill in predicting {target}: {score}. {rival.capitalize()} does as well."
+    doubt = f", so {rival} might do as well" if skill == "unclear" else ""
     return f"{start} predicts {target} with {score}{doubt}."
 
 
@@ -76,8 +81,9 @@ def beside_a_trial(outcome: Outcome, others: dict[str, Estimate]) -> str:
     table = scores_by_place(outcome)
     r = table["r"].mean() if table is not None and "r" in table else np.nan
     found = (
-        f"For {KNOWN}, {label} is {in_words(others[KNOWN])}, which includes telling the"
-        f" environments apart. {WITHIN.capitalize()}, {within}, it is {in_words(others[WITHIN])}."
+        f"For {KNOWN}, {label} is {in_words(others[KNOWN])}, and the environments alone"
+        f" give {number(score_of_places(outcome))}. {WITHIN.capitalize()}, {within}, it is"
+        f" {in_words(others[WITHIN])}."
     )
     return found if np.isnan(r) else f"{found} The mean correlation within them is {number(r)}."
 

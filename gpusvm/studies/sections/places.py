@@ -49,12 +49,30 @@ def beside(outcome: Outcome) -> dict[str, Estimate]:
     return {KNOWN: known.headline.estimate, WITHIN: within}
 
 
+def score_of_places(outcome: Outcome) -> float:
+    """Score new rows in known environments by each one's training mean, or commonest class."""
+    known, names = outcome.in_known_places, outcome.trial.problem.units.places
+    if known is None or names is None:
+        return np.nan
+    trial, test, places = known.trial, known.folds[0].test, names.to_numpy()
+    y = pd.Series(trial.y == max(trial.classes) if trial.metric.ranks else trial.y).iloc[
+        trial.train
+    ]
+    is_voted = bool(trial.classes) and not trial.metric.ranks
+    typical = (lambda own: own.mode()[0]) if is_voted else pd.Series.mean
+    output = (
+        y.groupby(places[trial.train]).agg(typical).reindex(places[test], fill_value=typical(y))
+    )
+    return trial.metric.value(trial.y[test], output.tolist(), len(trial.classes))
+
+
 def summary(outcome: Outcome, others: dict[str, Estimate]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if (table := scores_by_place(outcome)) is not None:
         found["held_out_scores"] = table[outcome.trial.metric.label].to_dict()
     if others:
         found["known_environments_score"] = others[KNOWN].value
+        found["environments_alone_score"] = score_of_places(outcome)
         found["within_environments_score"] = others[WITHIN].value
     return found
 
