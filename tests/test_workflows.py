@@ -187,7 +187,7 @@ def test_spectra_of_a_number_that_they_do_not_tell(monkeypatch):
     assert (summary["task"], summary["test_score"] < 0.2) == ("regression", True)
 
 
-def test_fuzzy(tmp_path):
+def test_fuzzy(tmp_path, capfd):
     table = LABELLED.assign(
         **{"y-spots": np.where(np.arange(100) % 9, y > 0, np.nan), "date": np.arange(100) % 4}
     )
@@ -202,6 +202,7 @@ def test_fuzzy(tmp_path):
         "sample size",
         "Selection time",
     )
+    assert "lbfgs" not in capfd.readouterr().err + "".join(report.warnings)
     assert report.summary["columns"]["date"] == "category"
     assert any("'y-spots' are named after the target" in one for one in report.warnings)
     assert set(report.tables["Rules"]["then"]) == set(table.y)

@@ -171,6 +171,7 @@ class HeldOut:
         # One more unit might have gone the other way, which keeps a perfect score in doubt.
         n_effective = shrink * (share * (1 - share) + 1 / n) / (variance / span**2 + 1 / n**2)
         low, high = clopper_pearson(share * n_effective, n_effective, TAIL)
+        low = 0 if low < 1e-4 else low
         return metric.least + span * float(low), metric.least + span * float(high)
 
 

@@ -38,6 +38,8 @@ def noting(notes: list[str], is_shown: bool = True) -> Iterator[None]:
                 notes.append(text)
 
         warnings.showwarning = note  # type: ignore[assignment]
-        for category in UserWarning, RuntimeWarning:
-            warnings.simplefilter("always", category)
+        # These filters reach joblib's workers too, which the function above does not.
+        warnings.simplefilter("always", UserWarning)
+        warnings.filterwarnings("ignore", category=UserWarning, module="sklearn|statsmodels|joblib")
+        warnings.simplefilter("ignore", RuntimeWarning)
         yield

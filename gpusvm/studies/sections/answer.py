@@ -53,7 +53,8 @@ def headline(outcome: Outcome, skill: Skill) -> str:
         "one answer for each period" if outcome.headline.held_out.drifts else "a constant answer"
     )
     if skill == "none":
-        return f"{start} shows no skill in predicting {target}: {score}. {rival.capitalize()} does as well."
+        why = f"{rival.capitalize()} does as well."
+        return f"{start} shows no skill in predicting {target}: {score}. {why}"
     doubt = f", so {rival} might do as well" if skill == "unclear" else ""
     return f"{start} predicts {target} with {score}{doubt}."
 
