@@ -234,6 +234,7 @@ class Trial:
         with self._watching(name, search), warnings.catch_warnings():
             if not is_main:  # only the main search's range is the user's concern
                 warnings.filterwarnings("ignore", "The best .* edge of its range")
+            warnings.filterwarnings("ignore", "One or more of the .* non-finite")  # as was asked
             train = self.train
             search.fit(self.X[train], self.y[train], **self._fit_params(estimator, train))
         self.devices[search.device_] = None
