@@ -15,7 +15,7 @@ from gpusvm.report.folder import write_report
 from .calls import sheet
 from .peers import record
 
-# The same protocol as tune, with as many random candidates as its swarm has.
+# The same protocol as tune --repeats 0, with as many random candidates as its swarm has.
 TUNE = """
 import sys, joblib, pandas as pd
 from scipy.stats import loguniform
@@ -73,7 +73,7 @@ def alone(benchmark, name, run):
 @pytest.mark.parametrize("n_rows", [200, 3000])
 def test_tune(benchmark, pytestconfig, tmp_path, n_rows):
     sheet(n_rows, 10).to_csv(tmp_path / "table.csv", index=False)
-    ours = partial(gpusvm, tmp_path, "tune", "table.csv", "--target", "y", "--json")
+    ours = partial(gpusvm, tmp_path, "tune", "table.csv", "--target", "y", "--repeats", 0, "--json")
     peers = {"a scikit-learn script": partial(python, tmp_path, "-c", TUNE, 100)}
 
     def gap(found, theirs):  # the splits differ, so only a clearly worse result counts

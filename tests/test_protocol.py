@@ -144,7 +144,10 @@ def test_a_test_file_chooses_nothing_and_trains_nothing():
         tune(train, test=test[test.y == "oat"], metric="balanced_accuracy")
     with pytest.raises(ValueError, match="needs the target"):
         tune(train, test=test.drop(columns="y"))
-    assert "5 of the 5 rows" in tune(train, test=train[:5], brief=True).warnings[0]
+    farms = train.assign(farm=np.arange(45) // 3)
+    copies, groups, *_ = tune(farms, test=farms[:5], group="farm", brief=True).warnings
+    assert copies.startswith("5 of the 5 rows")
+    assert "share their 'farm'" in groups
 
 
 @pytest.mark.parametrize("repeats", [0, 1])

@@ -58,8 +58,9 @@ def _score(
     }
     if isnan(value):
         return figures, f"The {rows} can have no {found.metric}: they lack a class, or do not vary."
-    counted = f"values of {found.counted!r}" if found.counted else "rows"
-    interval = "" if isnan(low) else f" (95% interval {low:.4f} to {high:.4f}, counting {counted})"
+    interval = (
+        "" if isnan(low) else f" (95% interval {low:.4f} to {high:.4f}, counting {found.counted})"
+    )
     return figures, (
         f"On the {rows}, {found.metric} is {value:.4f}{interval}. That is a test only if the model"
         " was not fitted to them."

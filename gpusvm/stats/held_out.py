@@ -17,6 +17,7 @@ from .metrics import FOR_NUMBERS, Metric, Values, numbered
 
 TAIL = 0.025
 LEAST_UNITS = 3  # that can show how units differ
+N_PERIODS = 5  # of the tested rows, which count as the units where the target drifts
 MOST_BLOCKS = 100  # that the jackknife leaves out in turn; more units than this share blocks
 # In cross-validation a unit moves the score twice: when it is tested, and when it trains the other
 # folds' models. The jackknife sees only the first.

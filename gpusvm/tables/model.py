@@ -109,6 +109,7 @@ class Judging:
     breaks: list[float]  # if the classes were cut from numbers
     classes: list[str]  # then, the class below each break, and the one above the last
     units: list[str]  # the columns that named the independent units
+    drifts: bool = False  # whether rows that are near in time are alike
 
 
 @dataclass

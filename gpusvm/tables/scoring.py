@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from gpusvm.stats.held_out import LEAST_UNITS, Estimate, HeldOut
-from gpusvm.stats.metrics import FOR_CLASSES, FOR_NUMBERS
+from gpusvm.stats.held_out import LEAST_UNITS, N_PERIODS, Estimate, HeldOut
+from gpusvm.stats.metrics import FOR_CLASSES, FOR_NUMBERS, Values
 
 from .labels import as_text
 from .model import Judging, Schema, TableModel
@@ -17,7 +17,7 @@ class Score(NamedTuple):
     metric: str
     estimate: Estimate  # NaN if the rows cannot support the metric
     n_rows: int
-    counted: str | None  # the column whose values the interval counts, if not the rows
+    counted: str  # what the interval takes as independent
 
 
 def _truth(model: TableModel, table: pd.DataFrame, judging: Judging) -> pd.Series | None:
@@ -29,6 +29,16 @@ def _truth(model: TableModel, table: pd.DataFrame, judging: Judging) -> pd.Serie
             np.array(judging.classes)[np.searchsorted(judging.breaks, values)], values.index
         )
     return model.targets(table, list(map(str, model.classes_)))
+
+
+def _units(table: pd.DataFrame, judging: Judging) -> tuple[Values, str]:
+    rows = np.arange(len(table))
+    if judging.drifts:
+        return rows * N_PERIODS // max(1, len(rows)), f"{N_PERIODS} stretches of the file"
+    for name in Schema(judging.units, {}, {}).match(table.columns).values():
+        if len(set(labels := pd.factorize(as_text(table[name]))[0])) >= LEAST_UNITS:
+            return labels, f"values of {name!r}"
+    return rows, "rows"
 
 
 def score_table(model: TableModel, table: pd.DataFrame, predicted: pd.Series) -> Score | None:
@@ -50,10 +60,6 @@ def score_table(model: TableModel, table: pd.DataFrame, predicted: pd.Series) ->
             output = metric.output(model.estimator, model.schema.encode(model.features(table)))
         elif metric.needs == "every class":
             n_classes = len({*known, *truth})
-    units, counted = np.arange(len(truth)), None
-    for name in Schema(judging.units, {}, {}).match(table.columns).values():
-        if len(set(labels := pd.factorize(as_text(table[name]))[0])) >= LEAST_UNITS:
-            units, counted = labels, name
-            break
+    units, counted = _units(table, judging)
     held_out = HeldOut.once(np.array(truth.tolist()), np.array(output.tolist()), units, n_classes)
     return Score(metric.label, held_out.estimate(metric), len(truth), counted)

@@ -63,7 +63,7 @@ def with_markers(
     data = with_roles(table, target, options, codes=names, by=by)
     if not any(name in data.features for name in names):
         raise ValueError("None of the marker columns is left as a feature.")
-    test = read_test(options, data)
+    test = None if options.test is None else read_test(options.test, options, data)
     if test is not None and other is not None and not Schema(names, {}, {}).match(test.columns):
         test = join_markers(test, other, key)[0]
     return Marked(data, names, options, test)

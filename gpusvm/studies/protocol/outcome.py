@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusvm.search.splits import Rows
-from gpusvm.stats.held_out import LEAST_UNITS, Estimate, HeldOut
+from gpusvm.stats.held_out import LEAST_UNITS, N_PERIODS, Estimate, HeldOut
 from gpusvm.stats.metrics import Metric
 
 from .labels import Labels, count
@@ -17,8 +17,6 @@ from .trial import Choice, Trial
 
 type Choices = dict[Any, Choice]  # a workflow's contenders, in the order that breaks ties
 type Pick = Callable[[Trial, Choices], Choice]
-
-N_PERIODS = 5  # of the tested rows, which count as the units where the target drifts
 
 
 def best(_: Trial, choices: Choices) -> Choice:
@@ -111,8 +109,8 @@ class Outcome:
 
     def test(self, pick: Pick) -> Tested:
         """Fit what ``pick`` takes in each fold, and predict that fold's held-out rows."""
-        metric, fits, outputs, predicted = self.trial.metric, [], [], []
-        folds = self.folds
+        metric, folds = self.trial.metric, self.folds
+        fits, outputs, predicted = [], [], []
         for fold in folds:
             choice = pick(fold.trial, fold.choices)
             trial = fold.trial.using(choice.columns)

@@ -17,7 +17,7 @@ from gpusvm.tables.model import Schema, TableModel
 from gpusvm.tables.names import find_name
 from gpusvm.tables.reading import read_table, tidy
 from gpusvm.tables.rereading import read_alike
-from gpusvm.tables.roles import Dataset, assign_roles, is_numeric
+from gpusvm.tables.roles import Dataset, as_text, assign_roles, is_numeric
 
 from .copies import exact_copies
 from .labels import number
@@ -40,13 +40,11 @@ def with_roles(table: pd.DataFrame, target: str, options: Options, **more: Any) 
     return assign_roles(table, target, groups=groups, **given, **more)
 
 
-def read_test(options: Options, data: Dataset) -> pd.DataFrame | None:
-    """Read the file of ``--test`` as ``predict`` would."""
-    if options.test is None:
-        return None
-    if isinstance(options.test, pd.DataFrame):
-        return read(options.test, **options.reading)
-    return read_alike(Path(options.test), Schema.of(data.features), {})
+def read_test(source: Source, options: Options, data: Dataset) -> pd.DataFrame:
+    """Read the rows of ``--test`` as ``predict`` would."""
+    if isinstance(source, pd.DataFrame):
+        return read(source, **options.reading)
+    return read_alike(Path(source), Schema.of(data.features), {})
 
 
 @dataclass(frozen=True)
@@ -65,22 +63,22 @@ class Problem:
         cls, source: str, data: Dataset, options: Options, profile: Sequence[str] = (),
         test: pd.DataFrame | None = None,
     ) -> Self:  # fmt: skip
-        """Find the units, and take the columns that name them from the features."""
+        """Find the units, and take the columns that name them from the features.
+
+        ``test`` stands in for the rows of ``--test``, where a study has added to them.
+        """
         units = find_units(data, options, not is_continuous(data.target, options), profile)
         features = data.features.drop(columns=list(units.roles), errors="ignore")
         if not features.shape[1]:
             raise ValueError(f"No columns are left to use as features. {units.reason}")
-        data, schema = (
-            replace(data, features=features, roles=data.roles | units.roles),
-            Schema.of(features),
-        )
+        data = replace(data, features=features, roles=data.roles | units.roles)
+        schema = Schema.of(features)
         found = cls(source, data, units, schema, schema.encode(features), len(features))
-        test = read_test(options, data) if test is None else test
-        if test is None or options.test is None:
+        if options.test is None:
             return found
+        name = "the test table" if isinstance(options.test, pd.DataFrame) else name_of(options.test)
         return found._tested_on(
-            test,
-            "the test table" if isinstance(options.test, pd.DataFrame) else name_of(options.test),
+            read_test(options.test, options, data) if test is None else test, name
         )
 
     @property
@@ -116,11 +114,15 @@ class Problem:
         both.features.attrs = data.features.attrs
         X = np.vstack([self.X, self.schema.encode(features)])
         copies = exact_copies(X, target)
-        if n_seen := np.isin(copies[n:], copies[:n]).sum():
-            warnings.warn(
-                f"{n_seen:,} of the {len(test):,} rows of {name} are copies of training rows.",
-                stacklevel=2,
-            )
+        seen = {"are copies of training rows": np.isin(copies[n:], copies[:n])}
+        for column in test.columns.intersection(self.units.columns):
+            is_shared = as_text(test[column]).isin(as_text(data.table[column]).dropna())
+            seen[f"share their {column!r} with training rows"] = is_shared.to_numpy()
+        for how, rows in seen.items():
+            if rows.any():
+                warnings.warn(
+                    f"{rows.sum():,} of the {len(test):,} rows of {name} {how}.", stacklevel=2
+                )
         return replace(
             self, data=both, X=X, units=self.units.beside(test, number(copies[n:]), name)
         )

@@ -88,8 +88,10 @@ def _saved_model(outcome: Outcome, choice: Choice) -> tuple[TableModel, str]:
         warnings.warn(f"The {choice.name} could not be fitted again on all the rows.", stacklevel=2)
         model, rows = trial.fit(choice.estimator), "the training rows"
     sentence = f"The saved model is the {choice.name}, fitted on {rows}."
-    names = class_names(trial.breaks) if trial.breaks else []
-    judging = Judging(trial.metric.label, trial.breaks, names, list(problem.units.columns))
+    names, units = class_names(trial.breaks) if trial.breaks else [], problem.units
+    judging = Judging(
+        trial.metric.label, trial.breaks, names, list(units.columns), units.order == "forward"
+    )
     return TableModel(model, problem.schema, str(problem.data.target.name), judging), sentence
 
 

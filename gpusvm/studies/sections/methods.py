@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gpusvm.stats.held_out import OVERLAP
+from gpusvm.stats.held_out import N_PERIODS, OVERLAP
 from gpusvm.storage.files import versions
-from gpusvm.studies.protocol.outcome import N_PERIODS, Outcome, best
+from gpusvm.studies.protocol.outcome import Outcome, best
 from gpusvm.studies.protocol.shuffles import Shuffles
 
 

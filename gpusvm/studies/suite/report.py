@@ -13,6 +13,7 @@ from gpusvm.stats import rank_methods
 from gpusvm.studies.protocol.problem import Problem
 from gpusvm.studies.sections.items import Items, table_of
 from gpusvm.studies.sections.methods import software
+from gpusvm.tables.names import listed
 
 from .plan import Plan
 
@@ -23,6 +24,13 @@ def _leaders(ranks: pd.Series, among: str) -> str:
         return f"There is a tie among all {among}."
     who = f"{', '.join(others)} and {last} tie for" if others else f"{last} has"
     return f"{who} the best mean rank, {ranks.iloc[0]:.2f}, among {among}."
+
+
+def _what_was_held_out(problems: dict[str, Problem]) -> str:
+    names: dict[str, list[str]] = {}
+    for name, problem in problems.items():
+        names.setdefault(problem.units.held_out, []).append(name)
+    return f"Held out: {'; '.join(f'{what} in {listed(own)}' for what, own in names.items())}."
 
 
 def _ranking(results: pd.DataFrame, n_seeds: int) -> tuple[list[str], Items, dict[str, Any]]:
@@ -45,19 +53,19 @@ def _ranking(results: pd.DataFrame, n_seeds: int) -> tuple[list[str], Items, dic
         found.methods["mean_rank"],
         found.critical_difference / 2,
     )
+    blocks_in_words = f"{len(table)} {unit if len(table) > 1 else unit.removesuffix('s')}"
     sentences = [
-        _leaders(
-            ranks, f"{len(ranks)} methods on {len(table)} {unit[: -1 if len(table) == 1 else None]}"
-        ),
+        _leaders(ranks, f"{len(ranks)} methods on {blocks_in_words}"),
         (
             f"Friedman's test finds {'a' if p < 0.05 else 'no clear'} difference among them (χ² ="
             f" {statistic:.2f}, {p_value(p)}). Two mean ranks must be"
             f" {found.critical_difference:.2f} apart to differ by Nemenyi's test."
         ),
     ]
-    sentences += [
-        "Seeds of one data set share its rows, so these tests overstate the evidence."
-    ] * (by_seed and n_seeds > 1)
+    if by_seed and n_seeds > 1:
+        sentences.append(
+            "Seeds of one data set share its rows, so these tests overstate the evidence."
+        )
     shown = pd.concat([ranks, ranks - half, ranks + half, found.methods["letters"]], axis=1)
     note = (
         "Rank 1 is best, and a method that failed ranks last. Methods that share a letter do not"
@@ -98,7 +106,8 @@ def suite_report(
             f"Every cell of the suite failed. The first error: {failed['error'].iloc[0]}"
         )
     answer, ranking, figures = _ranking(results, len(plan.seeds))
-    answer += [f"{len(failed):,} of the {len(results):,} searches failed."] * (len(failed) > 0)
+    if len(failed):
+        answer.append(f"{len(failed):,} of the {len(results):,} searches failed.")
     means = done.groupby(["dataset", "metric", "method"], sort=False).agg(
         score=("score", "mean"),
         sd=("score", "std"),
@@ -113,13 +122,7 @@ def suite_report(
         name: {"held out": one.units.held_out, "why": one.units.reason}
         for name, one in problems.items()
     }
-    answer.append(
-        "Held out: "
-        + "; ".join(f"{one['held out']} in {name}" for name, one in held_out.items())
-        + "."
-        if len({one["held out"] for one in held_out.values()}) > 1
-        else f"Held out: {next(iter(problems.values())).units.held_out}."
-    )
+    answer.append(_what_was_held_out(problems))
     note = "Means over seeds and outer folds."
     scores: Items = [
         score_charts.points(
