@@ -18,7 +18,7 @@ from gpusvm.studies.kernels.search import Budget
 from gpusvm.studies.spectra import search as spectra_search
 
 from .cases import clouds
-from .protocol import trial_of
+from .protocol import field_trial, trial_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 QUICK = {"max_evals": 6, "folds": 3, "repeats": 0, "verbose": False}
@@ -150,6 +150,15 @@ def test_the_leaderboard_equals_cross_validate(monkeypatch):
     assert found[list(names)].tolist() == pytest.approx(
         [expected[f"test_{n}"].mean() for n in names]
     )
+
+
+@pytest.mark.parametrize("study", [studies.fuzzy, studies.markers])
+def test_a_study_of_a_trial_chooses_again_for_each_site(study):
+    table = field_trial(np.random.default_rng(1), n_sites=3, n_lines=10)
+    report = study(table, "y", max_evals=2, folds=2, verbose=False)
+    assert report.answer[0].startswith("For new environments")
+    assert report.tables["Scores by where"]["rows"].tolist() == [20] * 3
+    assert (report.summary["n_outer_folds"], len(report.tables["Predictions"])) == (3, 60)
 
 
 def spectra(target):

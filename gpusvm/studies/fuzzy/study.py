@@ -32,6 +32,7 @@ from .sections import learning_curves, readable_rules, selection
 FUZZY, PERCEPTRON, HYBRID = "neuro-fuzzy classifier", "perceptron", "hybrid SVM"
 SELECTED, ALL = "selected features", "all features"
 MAX_EVALS = 60
+HABITS = Habits(classes=3, most_repeats=2, most_rows=5000)
 
 
 def _warn_of_namesakes(problem: Problem) -> None:
@@ -124,7 +125,7 @@ def fuzzy(data: Source, target: str, **options: Any) -> Report:
         dataset = with_roles(table, target, own, codes=list(table))
         problem = Problem.of(session.source, dataset, own)
         _warn_of_namesakes(problem)
-        habits = Habits(3, 10 if own.published_budgets else 5, most_repeats=2, most_rows=5000)
+        habits = HABITS._replace(folds=10) if own.published_budgets else HABITS
         outcome = Validation(problem, session, habits).run(_choose)
         trial = outcome.trial
         selected = {name: one for (name, on), one in outcome.choices.items() if on == SELECTED}

@@ -32,6 +32,7 @@ from .overview import overview
 from .search import Inputs, choose
 
 MOST_ROWS, MOST_LEVELS = 20_000, 100
+HABITS = Habits(folds=3, regression_metric="mae", outer_folds=3, most_repeats=1, most_rows=1000)
 LEAST_MARKERS = 20  # with fewer, two lines can share a profile by chance
 
 
@@ -73,7 +74,7 @@ def _study(marked: Marked, session: Session, budget: int, part: str = "") -> Rep
     names = [name for name in names if name in problem.data.features]
     inputs, optimizer = _inputs(problem, names), own.optimizer or "bayes"
     how = {"optimizer": optimizer, "max_evals": own.max_evals or (30 if is_full else budget)}
-    habits = Habits(None, 5 if is_full else 3, "mae", outer_folds=3, most_repeats=1, most_rows=3000)
+    habits = HABITS._replace(folds=5) if is_full else HABITS
     outcome = Validation(problem, session, habits, own, part and f"{part}/").run(
         partial(choose, inputs, how), markers=f"{len(names):,} #{digest(names)}"
     )

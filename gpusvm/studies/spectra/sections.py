@@ -51,9 +51,9 @@ def diagnostics(trial: Trial, model: Any, best: Choice) -> Items:
     note = (
         "Residuals of a linear fit to five principal components of the corrected training spectra."
         " Curvature shows as a d well below 2 and a negative z."
-        + " For classes these only describe."
-        * bool(trial.classes)
     )
+    if trial.classes:
+        note += " For classes these only describe."
     return [
         Table(
             "Tests for curvature", found.tests.rename(columns=names).rename_axis("response"), note
@@ -96,7 +96,7 @@ def reductions(outcome: Outcome) -> Items:
             lines, areas = errors.class_curves(tested[name], trial.classes, *measures)
             curves[name] = {kind: line[::-1] for kind, line in lines.items()}
             rows[name]["MAP"] = np.mean([*areas.values()])
-    note = ASIDE + " MAP is the mean average precision." * bool(curves)
+    note = f"{ASIDE} MAP is the mean average precision." if curves else ASIDE
     chosen = table_of("Chosen settings", note, rows, "reduction")
     chosen.frame["k"] = chosen.frame["k"].astype("Int64")
 

@@ -34,7 +34,7 @@ from . import sections
 from .search import Steps, most_dimensions, probe, search
 
 MOST_ROWS, LEAST_CHANNELS = 5000, 10  # every step takes time in the cube of the rows
-HABITS = Habits(most_repeats=1, most_rows=200)
+HABITS = Habits(outer_folds=3, most_repeats=1, most_rows=300)
 
 
 def _channels(data: Dataset) -> tuple[Dataset, dict[str, float]]:
