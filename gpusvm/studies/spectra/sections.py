@@ -19,9 +19,8 @@ from gpusvm.studies.sections.items import ASIDE, Items, table_of
 
 def _grid(trial: Trial, choice: Choice, rows: str, columns: str) -> pd.DataFrame:
     """Return the best score for each pair of two settings."""
-    found = (
-        pd.DataFrame(list(choice.results["params"])).reindex(columns=[rows, columns]).fillna("any")
-    )
+    settings = [(one.get(rows, "any"), one.get(columns)) for one in choice.results["params"]]
+    found = pd.DataFrame(settings, columns=[rows, columns])
     best = (
         choice.results["mean_test_score"].groupby([found[rows], found[columns]], sort=False).max()
     )
