@@ -239,6 +239,7 @@ def test_a_study_is_killed_and_resumed(tmp_path, monkeypatch):
 
 
 def test_a_command_resumes(tmp_path, solved, monkeypatch):
+    monkeypatch.setattr("gpusvm.studies.sections.conclusion.shuffle_test", lambda *_: None)
     (tmp_path / "t.csv").write_text(CLEAN)
     monkeypatch.setattr("gpusvm.report.page.DPI", 30)
     command = "tune", tmp_path / "t.csv", "--target", "kind", "--max-evals", 40, "--json"
