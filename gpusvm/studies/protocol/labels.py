@@ -46,6 +46,6 @@ def is_nested(fine: Labels, coarse: Labels) -> bool:
 def crosses(first: Labels, second: Labels) -> bool:
     """Whether joining them would lose most of the units of both, as with lines and sites."""
     joined = join(first, second)
-    largest = [np.bincount(own).max() for own in (first, second, joined)]
+    largest = [int(np.bincount(own).max()) for own in (first, second, joined)]
     is_swamped = largest[2] > max(len(joined) / 2, *largest[:2])
-    return bool(is_swamped or 2 * count(joined) <= min(count(first), count(second)))
+    return is_swamped or 2 * count(joined) <= min(count(first), count(second))
