@@ -6,6 +6,8 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import typer.main
+from sklearn.metrics import cohen_kappa_score, roc_auc_score
 from typer.testing import CliRunner
 
 import gpusvm
@@ -30,7 +32,8 @@ def tune(tmp_path):
         path = tmp_path / name
         if content is not None:
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return invoke("tune", path, "--target", "kind", "--max-evals", 8, *options)
+        target = [] if "--target" in options else ["--target", "kind"]
+        return invoke("tune", path, *target, "--max-evals", 8, "--repeats", 1, *options)
 
     return run
 
@@ -182,6 +185,17 @@ def test_bad_input_gets_one_line(tune, monkeypatch, content, options, cause):
     assert cause in result.stderr.splitlines()[-1]
 
 
+@pytest.mark.parametrize("command", ["tune", "study", "suite", "predict", "demo"])
+def test_no_option_takes_a_second_value_in_silence(command):
+    options = typer.main.get_command(app).commands[command].params
+    single = [one for one in options if not (one.multiple or getattr(one, "is_flag", True))]
+    assert single
+    for option in single:
+        result = invoke(command, option.opts[0], 1, f"{option.opts[0]}=2")
+        assert result.exit_code == 2
+        assert "takes one value, and is given 2 times" in result.stderr
+
+
 def test_demo(monkeypatch):
     monkeypatch.setattr("gpusvm.cli.demo.GRID", {"C": [0.1, 10], "gamma": [0.1]})
     found = answer(invoke("demo", "--json", "--device", "cpu"))
@@ -277,6 +291,53 @@ def test_predict_explains_what_is_new(results, predict):
         0: "a: far outside the training range",
         8: "soil: unseen category",
     }
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"metric": "kappa"}, lambda t, _: cohen_kappa_score(t.kind, t.predicted)),
+        ({"target": "a", "metric": "mae"}, lambda t, _: (t.a - t.predicted).abs().mean()),
+        (
+            {"target": "a", "thresholds": [0]},
+            lambda t, _: ((t.a > 0) == (t.predicted == "high")).mean(),
+        ),
+        (
+            {"target": "a", "thresholds": [0], "metric": "roc_auc"},
+            lambda t, m: roc_auc_score(t.a <= 0, m.estimator.decision_function(m.schema.encode(t))),
+        ),
+    ],
+    ids=["classes", "numbers", "cut", "ranked"],
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_predict_scores_itself_as_the_model_was_scored(tmp_path, monkeypatch, options, expected):
+    monkeypatch.setattr("gpusvm.studies.protocol.shuffles.N_SHUFFLES", 1)
+    table, options = TABLE.assign(plot=np.arange(90) // 6), {"target": "kind"} | options
+    quick = {"max_evals": 4, "repeats": 0, "group": "plot", "verbose": False}
+    model = gpusvm.studies.tune(table[::2], **options, **quick).model
+    gpusvm.save(model, tmp_path / "m")
+    new = table[1::2].assign(predicted=lambda own: model.predict(own))
+    written = new.assign(kind=new.kind.str.upper())
+    written.loc[1, options["target"]] = None
+    written.to_csv(tmp_path / "new.csv", index=False)
+    result = invoke("predict", tmp_path / "m", tmp_path / "new.csv", "--json")
+    found = answer(result)
+    assert (found["score"], found["n_scored"]) == (pytest.approx(expected(new[1:], model)), 44)
+    assert f"is {found['score']:.4f} (95% interval" in result.stderr
+    assert "counting values of 'plot'" in result.stderr
+
+
+def test_a_test_file_is_scored_as_predict_scores_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("gpusvm.report.page.draw", lambda *_: {"image": ""})
+    monkeypatch.setattr("gpusvm.studies.protocol.shuffles.N_SHUFFLES", 1)
+    train, test, out = (tmp_path / name for name in ("train.csv", "test.csv", "out"))
+    TABLE[::2].to_csv(train, index=False)
+    TABLE[1::2].rename(columns=str.upper).to_csv(test, index=False, sep=";", decimal=",")
+    options = "--target", "kind", "--max-evals", 4, "--json", "--out", out
+    tuned = answer(invoke("tune", train, "--test", test, *options))
+    found = answer(invoke("predict", out, test, "--json"))
+    assert found["score"] == tuned["test_score"]
+    assert found["score_interval"] == pytest.approx(tuned["test_interval"])
 
 
 def test_predict_writes_files(results, predict, tmp_path):

@@ -16,6 +16,7 @@ from gpusvm.devices import Limits, open_device
 from gpusvm.stats import rank_methods
 from gpusvm.sweeps import cluster
 
+from .protocol import replicates
 from .sweeping import ROOT, SEARCHES, X, assert_same_results, n_stored, y
 from .test_cli import CLEAN, answer, invoke
 
@@ -141,17 +142,15 @@ def test_the_command_takes_a_scheduler(client, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("study", [studies.markers, studies.baselines])
 def test_a_study_on_the_cluster(client, monkeypatch, study):
-    monkeypatch.setattr("gpusvm.studies.verdict.N_SHUFFLES", 3)
+    monkeypatch.setattr("gpusvm.studies.protocol.shuffles.N_SHUFFLES", 3)
     table = pd.DataFrame(X[:60] > 0).astype(int).assign(y=X[:60].sum(axis=1))
-    options = {"max_evals": 4, "folds": 2, "verbose": False}
+    options = {"max_evals": 4, "folds": 2, "repeats": 0, "verbose": False}
     here, there = (study(table, "y", client=one, **options) for one in (None, client))
     pd.testing.assert_frame_equal(here.results, there.results)
 
 
 SUITE = """
-datasets = [
-    "iris", "diabetes", {file = "t.csv", target = "kind"}, {file = "absent.csv", target = "y"}
-]
+datasets = ["iris", {bundled = "diabetes", classes = 2}, {file = "t.csv", target = "kind"}]
 optimizers = ["pso", "random"]
 max_evals = 8
 folds = 2
@@ -183,9 +182,9 @@ def suite(tmp_path, monkeypatch):
 def test_a_suite_goes_on_past_failures_and_resumes(suite, tmp_path, monkeypatch):
     report = suite(out=tmp_path / "out")
     results = pd.read_csv(tmp_path / "out/results.csv")
-    assert len(results) == 4 * 5 * 2
-    assert set(results.dataset[results.error.notna()]) == {"absent", "diabetes"}
-    assert results.query("dataset == 'diabetes' and model == 'rbf'").score.between(0.2, 0.6).all()
+    assert len(results) == 3 * 5 * 2
+    assert set(results.dataset[results.error.notna()]) == {"diabetes"}  # three priors
+    assert results.query("dataset == 'diabetes' and model == 'rbf'").score.between(0.65, 0.85).all()
     assert {"Mean ranks", "Friedman's test", "Post-hoc tests"} <= set(report.tables)
     with pytest.raises(ValueError, match="made with other model Bayes"):
         suite(SUITE.replace("0.2, 0.3", "0.3, 0.2"), out=tmp_path / "out", resume=True)
@@ -211,11 +210,66 @@ def test_a_suite_on_the_cluster(suite, client):
             "datasets = ['iris']\nmodels = [{estimator = 'os.getcwd'}]",
             "not a scikit-learn estimator",
         ),
+        ("datasets = ['iris']\nmodels = [{estimator = 'absent.Model'}]", "cannot be imported"),
+        ("datasets = [{bundled = 'iris', target = 'y'}]", "takes no target"),
+        ("datasets = ['iris', {file = 'absent.csv', target = 'y'}]", "no file"),
+        ("datasets = ['iris', {bundled = 'wine', drop = 'hues'}]", "wine: There is no column"),
+        ("datasets = ['iris', 'diabetes']\nmetric = 'kappa'", "diabetes: The metric for"),
+        (
+            "datasets = ['iris']\nmodels = ['rbf', {name = 'a', kernel = 'rbf', params = {c = 1}}]",
+            "Model a on iris: Invalid parameter 'c'",
+        ),
+        ("datasets = ['iris']\nmodels = [{kernel = 'rbf', space = {gama = [1]}}]", "key 'gama'"),
+        (
+            "datasets = ['iris', 'diabetes']\nmodels = [{estimator = 'sklearn.svm.SVC'}]",
+            "SVC on diabetes: It is no regressor",
+        ),
+        (
+            "datasets = ['diabetes', 'iris']\nmodels = [{estimator = 'sklearn.svm.SVR'}]",
+            "SVR on iris: It is no classifier",
+        ),
     ],
 )
-def test_a_mistake_in_a_suite(suite, text, cause):
+def test_a_mistake_in_a_suite_is_found_before_any_search(suite, text, cause, monkeypatch):
+    monkeypatch.setattr("gpusvm.search.base.BaseSearch.fit", lambda *_: pytest.fail("it searched"))
     with pytest.raises(ValueError, match=cause):
         suite(text)
+
+
+def test_a_suites_options_are_used_or_refused(suite, tmp_path):
+    codes = np.arange(60) % 6
+    pd.DataFrame({"code": codes, "y": codes % 2}).to_csv(tmp_path / "codes.csv", index=False)
+    text = """
+        datasets = [{file = "codes.csv", target = "y", categorical = "all"}]
+        models = [{estimator = "sklearn.linear_model.LogisticRegression"}]
+    """
+    assert suite(text).results.score.min() == 1  # which no line through the codes reaches
+    with pytest.raises(ValueError, match="does not take metric or seed"):
+        suite(text, metric="kappa", seed=3)
+
+
+def test_a_suite_names_every_method_in_a_tie(suite):
+    twins = ", ".join(f"{{name = '{name}', estimator = 'sklearn.svm.SVC'}}" for name in "ab")
+    dummy = "{estimator = 'sklearn.dummy.DummyClassifier'}"
+    text = f"datasets = ['iris']\nseeds = {[*range(8)]}\nfolds = 2\nmodels = [{twins}, {dummy}]"
+    first, second, *_ = suite(text).answer
+    assert first.startswith("a and b tie for the best mean rank")
+    assert "p < 0.001" in second
+
+
+def test_a_suite_holds_out_the_units_that_tune_would(suite, tmp_path):
+    replicates(np.random.default_rng(0))[0].to_csv(tmp_path / "copies.csv", index=False)
+    text = """
+        datasets = [
+            {file = "copies.csv", target = "y"},
+            {file = "copies.csv", target = "y", group = "none", name = "rows"},
+        ]
+        [[models]]
+        estimator = "sklearn.neighbors.KNeighborsClassifier"
+        params = {n_neighbors = 1}
+    """
+    scores = suite(text).results.groupby("dataset").score.mean()
+    assert scores["copies"] < 0.7 < 0.95 < scores["rows"]
 
 
 def test_the_example_suite(suite):

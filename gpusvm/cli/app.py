@@ -10,10 +10,12 @@ from .options import (
     CLUSTER,
     COLUMNS,
     HARDWARE,
+    HELD_OUT,
     OVERWRITE,
     READING,
     RESULTS,
     SEARCH,
+    Command,
     Json,
     keywords,
     takes,
@@ -31,8 +33,8 @@ Target = Annotated[str, typer.Option(help="The column to predict.", metavar="COL
 Study = StrEnum("Study", "kernels baselines spectra fuzzy markers")
 
 
-@app.command()
-@takes(COLUMNS, SEARCH, RESULTS, READING, HARDWARE, CLUSTER)
+@app.command(cls=Command)
+@takes(COLUMNS, HELD_OUT, SEARCH, RESULTS, READING, HARDWARE, CLUSTER)
 def tune(
     file: File,
     target: Target,
@@ -45,8 +47,8 @@ def tune(
     run_workflow("tune", (file, target), options | own, as_json)
 
 
-@app.command()
-@takes(COLUMNS, SEARCH, RESULTS, READING, HARDWARE, CLUSTER)
+@app.command(cls=Command)
+@takes(COLUMNS, HELD_OUT, SEARCH, RESULTS, READING, HARDWARE, CLUSTER)
 def study(
     name: Annotated[Study, typer.Argument(help="Which published workflow.")],
     file: File,
@@ -96,7 +98,7 @@ def study(
     run_workflow(name.value, (file, target), options, as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 @takes(RESULTS, HARDWARE, CLUSTER)
 def suite(
     file: Annotated[
@@ -111,7 +113,7 @@ def suite(
     )
 
 
-@app.command()
+@app.command(cls=Command)
 @takes(OVERWRITE, READING, HARDWARE)
 def predict(
     model: Annotated[Path, typer.Argument(help="A model.gpusvm, or the folder that has one.")],
@@ -132,7 +134,7 @@ def predict(
         predict_file(model, file, out, markers, as_json, **keywords(options))
 
 
-@app.command()
+@app.command(cls=Command)
 @takes(HARDWARE)
 def demo(as_json: Json = False, **options: Any) -> None:
     """Tune on handwritten digits, and time the same search in scikit-learn."""
@@ -142,7 +144,7 @@ def demo(as_json: Json = False, **options: Any) -> None:
         answer(run_demo(**options), describe, as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 def doctor(as_json: Json = False) -> None:
     """Show the versions, cores and cards in use, and how to install what is missing."""
     with plain_messages():
