@@ -53,7 +53,7 @@ def copy(out: Ptr[Any], source: Ptr[Any], length: int) -> None:
 def arg_max(best: Lanes, index: Lanes) -> tuple[Any, int]:
     """Reduce each lane's best value and its index. Ties go to the last, as in LIBSVM."""
     top = team_max(best)
-    return top, np.int64(team_max(where(best == top, index, 0)))
+    return top, np.int64(team_max(where(best == top, index, 0)))  # type: ignore[return-value]
 
 
 @routine
