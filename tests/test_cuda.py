@@ -11,7 +11,7 @@ from gpusvm import SVC, SVR, GridSearchCV, SearchCV, cross_val_score, permutatio
 from gpusvm.devices import Device, Limits
 from gpusvm.engine.operands import Operands
 
-from .cases import assert_devices_agree, clouds, folds, waves, words
+from .cases import assert_devices_agree, clouds, folds, split_scores, waves, words
 from .emulation.memory import KernelFault
 
 
@@ -209,6 +209,19 @@ def test_large_problems_on_a_real_card(n, d, k):
     assert_devices_agree(search, X, y, atol=0.01)
     with Limits(device_memory_limit=2**28).applied():
         assert_fits_agree(X, y, trainer="native")
+
+
+@pytest.mark.card
+@pytest.mark.parametrize("d", [16, 300])
+def test_no_score_on_a_real_card_depends_on_its_memory_limit(d):
+    pytest.importorskip("cupy")
+    X, y = waves(4000, d)
+    grid = {"gamma": list(np.geomspace(0.1, 2, 24) / d)}
+    roomy, tight = (
+        GridSearchCV(SVR(), grid, cv=3, refit=False, device="cuda", device_memory_limit=limit)
+        for limit in (None, 2**29)
+    )
+    np.testing.assert_array_equal(split_scores(roomy.fit(X, y)), split_scores(tight.fit(X, y)))
 
 
 @pytest.mark.parametrize("module", ["smo", "rows", "certify", "decide"])

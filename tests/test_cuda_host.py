@@ -88,6 +88,13 @@ def test_running_out_of_memory_shrinks_the_batch(emulate):
     assert card.launches[0][1] < 8
 
 
+def test_a_device_can_be_entered_twice(emulated):
+    with open_device("cuda") as device, device:
+        pass
+    with pytest.raises(AssertionError, match="no card was chosen"):
+        sys.modules["cupy"].arange(1)
+
+
 def test_a_second_card(emulate):
     emulate(n_cards=2)
     assert SVC(device="cuda:1").fit(X, y).device_ == "cuda:1"

@@ -69,3 +69,10 @@ def test_wheat_yield(batched_only):
     X, y = read("wheat_traits.csv", "grain_yield_dt_ha", ["genotype"])
     grid = {"svr__C": [0.01, 1, 1000], "svr__gamma": [0.001, 0.1, 100]}
     assert_agrees(make_pipeline(StandardScaler(), sklearn.svm.SVR()), grid, X, y, cv=10)
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1, 1e8])
+def test_convergence_does_not_depend_on_the_targets_unit(unit):
+    model = SVR(C=100 * unit, epsilon=0.1 * unit, tol=1e-3 * unit).fit(X, y * unit)
+    assert model.fit_status_ == 0
+    np.testing.assert_allclose(model.predict(X) / unit, SVR(C=100).fit(X, y).predict(X), atol=0.02)

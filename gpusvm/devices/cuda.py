@@ -124,24 +124,26 @@ class Cuda(Device):
         slowness = limits["SingleToDoublePrecisionPerfRatio"]
         self.launch_work = LAUNCH_WORK * n_multiprocessors / slowness
         self.budget = int(memory_limit or MEMORY_SHARE * free)
+        self._entered: list[tuple[ExitStack, int]] = []
         self._stops: list[Buffer] = []  # of the jobs that may be under way
 
     def hand_back(self) -> None:
         _hand_back(self.xp, self.index)
 
     def __enter__(self) -> Self:
-        self._entered = ExitStack()
-        self._entered.enter_context(self._card)
+        stack = ExitStack()
+        stack.enter_context(self._card)
         # Or else CuPy ignores cuSOLVER's status, and a failed factorisation gives NaN.
-        self._entered.enter_context(import_module("cupyx").errstate(linalg="raise"))
-        self._pool_bytes = self._pool.total_bytes()
+        stack.enter_context(import_module("cupyx").errstate(linalg="raise"))
+        self._entered.append((stack, self._pool.total_bytes()))
         return self
 
     def __exit__(self, *raised: Any) -> None:
         """A library's error, such as that of a kernel's fault, leaves as a ``CardFault``."""
-        with self._entered:
+        stack, pool_bytes = self._entered.pop()
+        with stack:
             super().__exit__(*raised)
-            if self._pool.total_bytes() - self._pool_bytes > KEPT_BYTES:
+            if self._pool.total_bytes() - pool_bytes > KEPT_BYTES:
                 self.hand_back()
                 finalize(self, _hand_back, self.xp, self.index).atexit = False  # and the rest later
         kind, error, _ = raised

@@ -66,7 +66,7 @@ def _faster_card(load: Load) -> Device | None:
     if not known or known.card_name != card.model:
         try:
             known = rates.measure(card)
-        except (CardFault, MemoryError, CalledProcessError):  # another process may be using it
+        except (CardFault, MemoryError, OSError, CalledProcessError):  # it may be in use elsewhere
             return None
     return card if known.card_seconds(load) < known.cpu_seconds(load) else None
 

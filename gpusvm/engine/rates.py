@@ -109,7 +109,8 @@ def _start_seconds(card: Device) -> float:
     """Time it in a new process, since this one has done part of it, or had to translate the PTX."""
     command = [sys.executable, "-c", _TIME_A_START, card.name]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    return float(subprocess.check_output(command, env=environment, stderr=subprocess.DEVNULL))
+    said = subprocess.check_output(command, env=environment, stderr=subprocess.DEVNULL)
+    return float(said.split()[-1])
 
 
 def folder() -> Path:
