@@ -7,9 +7,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from numbers import Real
 
-from .base import BudgetError, Buffer, Device, Launch, Mirror, Teams, column
+from .base import BudgetError, Buffer, Device, Teams
 from .cpu import Cpu, n_threads
 from .cuda import CardFault, Cuda, NoCardError, open_cupy
+from .launches import Launch, Mirror, column
 
 __all__ = [
     "BudgetError", "Buffer", "CardFault", "Device", "Launch", "Limits", "Mirror", "NoCardError",

@@ -25,7 +25,7 @@ from gpusvm.devices.cpu import Cpu, usable_cores
 from gpusvm.devices.cuda import Cuda
 from gpusvm.kernels.sources import source_digest
 
-from .batch import solve_ladders
+from .batching import solve_ladders
 from .decisions import Electorate
 from .folds import Folds, Pairs
 from .ladders import Ladder, Ladders

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 
 from gpusvm.engine import trainers
-from gpusvm.engine.batch import Batch, solve_ladders
+from gpusvm.engine.batch import Batch
+from gpusvm.engine.batching import solve_ladders
 from gpusvm.engine.checks import check_solution
 from gpusvm.engine.ladders import OWN_GAMMA, Ladders
 from gpusvm.engine.load import Load

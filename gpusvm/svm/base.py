@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpusvm.devices import Device, Limits
 from gpusvm.devices.cuda import to_host
 from gpusvm.engine import trainers
-from gpusvm.engine.batch import solve_ladders
+from gpusvm.engine.batching import solve_ladders
 from gpusvm.engine.checks import check_solution
 from gpusvm.engine.folds import Folds, Pairs
 from gpusvm.engine.ladders import Ladder, Ladders, Solution

@@ -12,7 +12,7 @@ from scipy.special import expit
 from sklearn.utils import check_random_state, gen_batches
 
 from gpusvm.devices import Device
-from gpusvm.engine.batch import solve_ladders
+from gpusvm.engine.batching import solve_ladders
 from gpusvm.engine.decisions import Electorate
 from gpusvm.engine.folds import Folds, Pairs, class_pairs
 from gpusvm.engine.ladders import Ladder, Ladders
