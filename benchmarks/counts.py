@@ -15,6 +15,7 @@ import tempfile
 import warnings
 from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from unittest import mock
@@ -33,6 +34,7 @@ from gpusvm.engine.batch import Batch
 from gpusvm.engine.operands import Operands
 from gpusvm.kernels import jobs
 from gpusvm.optimizers import BY_NAME, PSO
+from gpusvm.search.pace import Pace
 from gpusvm.search.space import Space
 
 from . import workloads
@@ -76,6 +78,7 @@ def as_a_card():
     """Make the CPU solve in rounds, and keep a table of inner products as a card would."""
     stack = ExitStack()
     stack.enter_context(mock.patch.object(Cpu, "shared_bytes", H100_SHARED_BYTES))
+    stack.enter_context(mock.patch("gpusvm.engine.batching.SOLUTION_BYTES_PER_TEAM", 2**32))
 
     def tabulate(real, operands, *args):
         with mock.patch.object(operands.device, "is_card", True):
@@ -139,48 +142,53 @@ def host_costs(X, y):
         yield "pso, checkpoint", host_cost(X, y, gpusvm.SVC(), space, checkpoint=Path(folder, "c"))
 
 
-def count_work(X, y, space, generations, repeats):
-    """Return a swarm's counts, with those of the products that are not in BLAS."""
+def count_work(search, n_rows):
+    """Return a search's counts, with those of the products in its decisions."""
 
     def decide(real, batch, rows, **options):
         n_support, n_held = field(batch, "n_support"), np.diff(rows.bounds)[:, None, None]
         terms, k = int((n_support * n_held).sum()), batch.pairs.n_classes
         counts["multiply-adds in decisions"] += 2 * terms // k  # a winner's duels, at least
         counts["multiply-adds of dense decisions"] += (
-            len(X) * int(n_held.sum()) * (k - 1) * len(n_support)
+            n_rows * int(n_held.sum()) * (k - 1) * len(n_support)
         )
         return real(batch, rows, **options)
 
-    def finish(real, batch, n_left):
-        """Each of a problem's steps moves two rows, which the gradient may take once each."""
-        before = field(batch, "steps")
-        real(batch, n_left)
-        n_rows = np.minimum(
-            2 * np.maximum(field(batch, "steps") - before, 0), batch.pairs.variables.n
-        )
-        counts["multiply-adds in the general solver"] += int(
-            (n_rows * batch.pairs.variables.n).sum()
-        )
-
-    finishing = around(Batch, "_run_general_solver", finish)
-    with watching(Cpu) as counts, around(Batch, "decide", decide), finishing:
-        swarm(X, y, gpusvm.SVC(), space, generations, repeats)
+    with as_a_card(), watching(Cpu) as counts, around(Batch, "decide", decide):
+        search()
     return counts
+
+
+def count_a_sample(X, y, candidates, cv):
+    """Count one generation's worth of a swarm's candidates, taken evenly, and scale that up."""
+    step = len(candidates) // POPULATION
+    grid = [{name: [value] for name, value in one.items()} for one in candidates[::step]]
+    search = gpusvm.GridSearchCV(gpusvm.SVC(), grid, cv=cv, refit=False, device="cpu")
+    with mock.patch.object(Pace, "size", lambda _, n_left, *__: n_left):  # as on a card
+        counts = count_work(partial(search.fit, X, y), len(X))
+    return Counter({name: step * count for name, count in counts.items()})
 
 
 def estimate(counts, step_instructions, host_seconds):
     """Return seconds by part. Steps take their instructions' time, or their longest chain's."""
-    own, chain = (
-        counts[f"steps{x}"] - counts[y]
-        for x, y in (("", "steps of the general solver"), (" in a row", "its steps in a row"))
-    )
+    issued = counts["steps of the chip"] * step_instructions / ISSUED
     return {
-        "steps": max(own * step_instructions / ISSUED, chain * STEP_SECONDS),
+        "steps": max(issued, counts["steps in a row of the chip"] * STEP_SECONDS),
         "kernel rows": counts["kernel values in rounds"] * BYTES_PER_VALUE / MOVED,
-        "general solver": counts["its steps in a row"] * GENERAL_STEP_SECONDS,
-        "launches": LAUNCH_SECONDS * sum(n for name, n in counts.items() if "launches" in name),
+        "general solver": counts["steps in a row of the general solver"] * GENERAL_STEP_SECONDS,
+        "launches": LAUNCH_SECONDS
+        * sum(n for name, n in counts.items() if "launches" in name and "Solve" not in name),
         "host": host_seconds,
     }
+
+
+def show(name, counts, step_instructions, host_seconds):
+    print(f"The {name} swarm:", *(f"  {k}: {v:.3g}" for k, v in counts.items()), sep="\n")
+    bulk = sum(n for key, n in counts.items() if key.startswith("multiply-adds in"))
+    print(f"  share in BLAS: {counts['multiply-adds in BLAS'] / bulk:.0%} (target 90%)")
+    parts = estimate(counts, step_instructions, host_seconds)
+    listed = ", ".join(f"{part} {seconds:.2f}" for part, seconds in parts.items())
+    print(f"  ESTIMATE for an H100, not a timing: {sum(parts.values()):.1f} s ({listed})")
 
 
 def main():
@@ -201,18 +209,13 @@ def main():
         costs = dict(host_costs(*wheat))
         for name, (milliseconds, uploads) in costs.items():
             print(f"  {name}: {milliseconds:.2f} ms, {uploads:g} upload")
-        for name, data, space, generations, repeats, goal in (
-            ("wheat", wheat, workloads.SWARM_SPACE, 1000, 5, 1),
-            ("Dry Bean", beans, beans_space, 20, 1, 5),
-        ):
-            counts = count_work(*data, space, generations, repeats)
-            print(f"The {name} swarm:", *(f"  {k}: {v:.3g}" for k, v in counts.items()), sep="\n")
-            bulk = sum(n for key, n in counts.items() if key.startswith("multiply-adds in"))
-            print(f"  share in BLAS: {counts['multiply-adds in BLAS'] / bulk:.0%} (target 90%)")
-            parts = estimate(counts, len(step), generations * costs["pso"][0] / 1e3)
-            listed = ", ".join(f"{part} {seconds:.2f}" for part, seconds in parts.items())
-            total = sum(parts.values())
-            print(f"  ESTIMATE for an H100, not a timing: {total:.1f} s ({listed}); goal {goal} s")
+    counts = count_work(
+        partial(swarm, *wheat, gpusvm.SVC(), workloads.SWARM_SPACE, 1000, 5), len(wheat[0])
+    )
+    show("wheat", counts, len(step), 1000 * costs["pso"][0] / 1e3)
+    found = swarm(*beans, gpusvm.SVC(), beans_space, 20, 1)
+    counts = count_a_sample(*beans, found.cv_results_["params"], found.cv)
+    show("Dry Bean", counts, len(step), 20 * costs["pso"][0] / 1e3)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ def field(batch, name):
 @contextmanager
 def watching(kind, timed=False):
     """Yield counts for devices of one class. With ``timed``, milliseconds join them at the end."""
-    counts, events = Counter(), []
+    counts, events, solving, after_rounds = Counter(), [], [], []
 
     def timing(name, call):
         counts[f"launches of {name}"] += 1
@@ -51,24 +51,24 @@ def watching(kind, timed=False):
 
     def run(real, rounds, progress):
         found = real(rounds, progress)
+        after_rounds.append(field(solving[0], "steps"))
         counts["problems"] += found[..., 1:].size
         counts["problems left to the general solver"] += int((found[..., 1:] != jobs.SOLVED).sum())
         return found
 
-    def finish(real, batch, n_left):
-        """Steps that are counted here are not the chip's."""
-        in_rounds = batch.shape.starts == "cold" and "rounds" in batch._prepared
-        before = field(batch, "steps") if in_rounds else None
-        real(batch, n_left)
-        if in_rounds:
-            taken = np.maximum(field(batch, "steps") - before, 0)
-            counts["steps of the general solver"] += int(taken.sum())
-            counts["its steps in a row"] += int(taken.max())
-
     def solve(real, batch):
-        real(batch)
-        steps = field(batch, "steps")
-        counts.update({"batches": 1, "steps": int(steps.sum()), "steps in a row": int(steps.max())})
+        """Steps "in a row" are those of each batch's longest problem."""
+        after_rounds.clear()
+        solving[:] = [batch]
+        steps = field(real(batch), "steps")
+        on_chip = np.minimum(after_rounds[0], steps) if after_rounds else 0 * steps
+        for name, taken in ("chip", on_chip), ("general solver", steps - on_chip):
+            counts[f"steps of the {name}"] += int(taken.sum())
+            counts[f"steps in a row of the {name}"] += int(taken.max())
+        n = batch.pairs.variables.n  # each step moves two rows, which the gradient may take once
+        counts["multiply-adds in the general solver"] += int(
+            (np.minimum(2 * (steps - on_chip), n) * n).sum()
+        )
         return batch
 
     with ExitStack() as stack:
@@ -76,7 +76,6 @@ def watching(kind, timed=False):
             (kind, "launch", launch),
             (kind, "multiply", multiply),
             (Rounds, "run", run),
-            (Batch, "_run_general_solver", finish),
             (Batch, "solve", solve),
         ):
             stack.enter_context(around(owner, name, wrapper))
