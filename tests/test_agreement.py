@@ -87,6 +87,7 @@ def test_threads_and_memory_change_no_score(pipeline, options):
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork")
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")  # which is the point
 def test_searches_run_after_a_fork_and_side_by_side():
     expected = scores()
     with multiprocessing.get_context("fork").Pool(1) as pool:

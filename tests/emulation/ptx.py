@@ -200,6 +200,8 @@ class Registers(dict):
 @cache
 def parse(ptx):
     pattern = r"\.(?:func +\([^)]*\)|entry) (\w+)\(([^)]*)\)[^{;]*\{(.*?)\n\}"
+    # Braces in a function give their own predicates names that the function also uses.
+    ptx = re.sub(r"\{\s*\.reg \.pred\s+%p1;[^}]*\}", lambda m: m[0].replace("%p", "%inner"), ptx)
     found = re.findall(pattern, re.sub(r"//.*", "", ptx), re.S)
     shared = re.findall(r"\.shared [^;]* (\w+)\[256\];", ptx)
     dynamic = re.findall(r"\.extern \.shared [^;]* (\w+)\[\];", ptx)
