@@ -65,19 +65,19 @@ def solve_ladders(
 
     Small batches stay in ``kept``, to be loaded again by a later call.
     """
-    is_kept, kept = kept is not None, {} if kept is None else kept
 
     def solve_some(waiting: list[int], shape: Shape) -> tuple[list[int], Batch]:
         n_batches = -(-len(waiting) // most_ladders(device, pairs, folds, shape.n_rungs))
         part = waiting[: -(-len(waiting) // n_batches)]
         own = ladders if len(part) == len(ladders) else ladders.some(part)
-        if is_new := (key := (pairs, folds, shape, len(part))) not in kept:
-            check_room(device, pairs, folds, own[0])
-        batch = Batch(device, pairs, folds, own, proposer) if is_new else kept.pop(key).load(own)
-        batch.solve()
-        if is_kept:
+        key = pairs, folds, shape, len(part)
+        if kept and key in kept:
+            kept[key] = batch = kept.pop(key).load(own).solve()  # as the newest
+            return part, batch
+        check_room(device, pairs, folds, own[0])
+        batch = Batch(device, pairs, folds, own, proposer).solve()
+        if kept is not None:
             kept[key] = batch
-        if is_new and is_kept:
             _prune(kept, device)
         return part, batch
 

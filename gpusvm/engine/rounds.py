@@ -172,10 +172,8 @@ class Rounds:
         chosen, n_tiles, table = waiting[:n_slots], int(ends[n_slots - 1]), self._table.host
         if not np.array_equal(chosen, self._chosen):
             self._chosen = table["chosen"][:n_slots] = chosen
-            table["counts"][:], table["first_tiles"][1 : n_slots + 1] = (
-                (n_slots, n_tiles),
-                ends[:n_slots],
-            )
+            table["counts"][:] = n_slots, n_tiles
+            table["first_tiles"][1 : n_slots + 1] = ends[:n_slots]
             table["tile_slots"][:n_tiles] = np.repeat(np.arange(n_slots), self._n_tiles[chosen])
             self._table.send()
         return n_slots, n_tiles
